@@ -1,0 +1,21 @@
+"""Streaming sensor fusion that learns which sensors to trust."""
+
+from fusion.engine.level import Level
+from fusion.engine.manager import BeliefManager
+from fusion.engine.observation import Observation
+from fusion.engine.record import Event, Record, SensorReport, SensorStatus, Skipped, Status
+from fusion.engine.spec import Estimate, Sensor
+
+__all__ = [
+    "BeliefManager",
+    "Estimate",
+    "Event",
+    "Level",
+    "Observation",
+    "Record",
+    "Sensor",
+    "SensorReport",
+    "SensorStatus",
+    "Skipped",
+    "Status",
+]

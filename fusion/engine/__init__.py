@@ -1,0 +1,1 @@
+"""Event time, instants and beliefs. No I/O, no clock, no randomness."""

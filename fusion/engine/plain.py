@@ -1,0 +1,52 @@
+"""Turns the engine's state into strict JSON data and back, without losing a bit."""
+
+import math
+import sys
+from dataclasses import fields, is_dataclass
+from typing import Any, Final
+
+_TAG: Final = "@"
+# Loading builds only the engine's own dataclasses, whatever a saved file names.
+_OWN_MODULES: Final = ("fusion.confidence.", "fusion.models.", "fusion.trust.", "fusion.engine.")
+
+
+def to_plain(value: Any) -> Any:
+    """Takes numbers, text, lists, tuples, dictionaries with text keys, arrays, and dataclasses of these."""
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else {_TAG: "float", "value": str(value)}
+    if value is None or isinstance(value, int | str):
+        return value
+    if isinstance(value, list):
+        return [to_plain(item) for item in value]
+    if isinstance(value, tuple):
+        return {_TAG: "tuple", "value": [to_plain(item) for item in value]}
+    if isinstance(value, dict):
+        return {_TAG: "dict", "value": [[key, to_plain(item)] for key, item in value.items()]}
+    if is_dataclass(value):
+        plain = {field.name: to_plain(getattr(value, field.name)) for field in fields(value)}
+        plain[_TAG] = f"{type(value).__module__}:{type(value).__name__}"
+        return plain
+    return {_TAG: "array", "value": to_plain(value.tolist())}
+
+
+def from_plain(plain: Any) -> Any:
+    if isinstance(plain, list):
+        return [from_plain(item) for item in plain]
+    if not isinstance(plain, dict):
+        return plain
+    tag = plain[_TAG]
+    if tag == "float":
+        return float(plain["value"])
+    if tag == "tuple":
+        return tuple(from_plain(plain["value"]))
+    if tag == "dict":
+        return {key: from_plain(item) for key, item in plain["value"]}
+    if tag == "array":
+        import numpy as np
+
+        return np.array(from_plain(plain["value"]))
+    module, _, name = tag.partition(":")
+    built: Any = getattr(sys.modules.get(module), name, None) if module.startswith(_OWN_MODULES) else None
+    if not (isinstance(built, type) and is_dataclass(built)):
+        raise ValueError(f"the saved state holds an unknown part, {tag!r}")
+    return built(**{key: from_plain(item) for key, item in plain.items() if key != _TAG})

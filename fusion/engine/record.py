@@ -1,0 +1,131 @@
+"""What comes out of the engine."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from enum import StrEnum
+from typing import Any, Final, TypeAlias
+
+from fusion.engine.observation import Value
+
+_EPOCH: Final = datetime(1970, 1, 1)
+_ENCODER: Final = json.JSONEncoder(ensure_ascii=False, allow_nan=False)
+
+
+class Status(StrEnum):
+    """How far an estimate can be relied on."""
+
+    STARTING = "starting"
+    OK = "ok"
+    DEGRADED = "degraded"
+    CONFLICT = "conflict"
+    STALE = "stale"
+
+
+class SensorStatus(StrEnum):
+    """What is wrong with a sensor, if anything."""
+
+    OK = "ok"
+    STALE = "stale"
+    STUCK = "stuck"
+    DRIFTING = "drifting"
+    OFFSET = "offset"
+    NOISY = "noisy"
+    INVALID = "invalid"
+
+
+def rfc3339(time: float) -> str:
+    return (_EPOCH + timedelta(seconds=time)).isoformat() + "Z"
+
+
+@dataclass(frozen=True, slots=True)
+class SensorReport:
+    status: SensorStatus
+    trust: float
+    noise: float | None = None
+    bias: float | None = None
+    reason: str | None = None
+    gain: float | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        report = {"status": self.status.value, "trust": self.trust, "noise": self.noise, "bias": self.bias}
+        if self.gain is not None:
+            report["gain"] = self.gain
+        if self.reason is not None:
+            report["reason"] = self.reason
+        return report
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """An estimate at one time. `details` holds the fields that its kind adds."""
+
+    estimate: str
+    time: float
+    value: Value
+    sd: float | tuple[float, ...] | None
+    unit: str | None
+    kind: str
+    status: Status
+    expires: float | None
+    sensors: Mapping[str, SensorReport]
+    reason: str | None = None
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "estimate": self.estimate,
+            "time": rfc3339(self.time),
+            "value": self.value,
+            "sd": self.sd,
+            **self.details,
+            "unit": self.unit,
+            "kind": self.kind,
+            "status": self.status.value,
+            **({} if self.reason is None else {"reason": self.reason}),
+            "expires": None if self.expires is None else rfc3339(self.expires),
+            "sensors": {name: report.to_dict() for name, report in self.sensors.items()},
+        }
+
+    def to_json(self) -> str:
+        return _ENCODER.encode(self.to_dict())
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """A change of status: of a sensor, or of the estimate itself where `sensor` is `None`."""
+
+    time: float
+    estimate: str
+    sensor: str | None
+    status: str
+    previous: str | None
+    reason: str
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "time": rfc3339(self.time),
+            "estimate": self.estimate,
+            "sensor": self.sensor,
+            "status": self.status,
+            "previous": self.previous,
+            "reason": self.reason,
+        }
+
+    def to_json(self) -> str:
+        return _ENCODER.encode(self.to_dict())
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    """A reading that was not used. `cause` is one of a few fixed phrases, and `detail` tells the rest."""
+
+    time: float
+    estimate: str | None
+    sensor: str
+    cause: str
+    detail: str = ""
+
+
+Output: TypeAlias = Record | Event | Skipped

@@ -1,0 +1,74 @@
+"""What the user declares about an estimate and its sensors. What is left out is learned."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Final, Protocol
+
+# Covers the delivery jitter of a local network and a retry or two.
+DEFAULT_LATENESS: Final = 5.0
+
+
+def require_positive(owner: object, *names: str, or_zero: bool = False) -> None:
+    for name in names:
+        value = getattr(owner, name)
+        if value is not None and not (0 < value < math.inf or (or_zero and value == 0)):
+            raise ValueError(f"{name} must be a finite number, {'0 or more' if or_zero else 'above 0'}, not {value}")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Sensor:
+    """Sizes are in the estimate's unit and durations in seconds. A reading is `gain` · truth + `bias`.
+
+    `measures` says how the sensor sees the quantity, for the kinds in which there is more than one way.
+    """
+
+    trust: float | None = None
+    noise: float | None = None
+    accuracy: float | None = None
+    resolution: float | None = None
+    bias: float | None = None
+    gain: float | None = None
+    reference: bool = False
+    timeout: float | None = None
+    deadband: float | None = None
+    heartbeat: float | None = None
+    measures: Any = None
+
+    def __post_init__(self) -> None:
+        if self.trust is not None and not 0 <= self.trust <= 1:
+            raise ValueError(f"trust must be from 0 to 1, not {self.trust}")
+        require_positive(self, "noise", "accuracy", "deadband", or_zero=True)
+        require_positive(self, "resolution", "gain", "timeout", "heartbeat")
+        if self.bias is not None and not math.isfinite(self.bias):
+            raise ValueError(f"bias must be a finite number, not {self.bias}")
+
+
+class Kind(Protocol):
+    """The sort of quantity that an estimate is, with that sort's own settings."""
+
+    @property
+    def name(self) -> str: ...
+
+    def estimator(self, name: str, spec: "Estimate") -> Any:
+        """A new `Estimator`. Raises `ValueError` where the declarations do not suit the kind."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Estimate:
+    """One quantity and the sensors that see it. With no `kind` it is a level."""
+
+    sensors: Mapping[str, Sensor]
+    kind: Kind | None = None
+    unit: str | None = None
+    range: tuple[float, float] | None = None
+    learn: bool = True
+    window: float = 0.0
+    lateness: float = DEFAULT_LATENESS
+
+    def __post_init__(self) -> None:
+        if not self.sensors:
+            raise ValueError("an estimate needs at least one sensor")
+        require_positive(self, "window", "lateness", or_zero=True)
+        if self.range is not None and not self.range[0] < self.range[1]:
+            raise ValueError(f"range must be [lowest, highest], not {list(self.range)}")

@@ -1,0 +1,1 @@
+"""How a quantity moves and is measured."""

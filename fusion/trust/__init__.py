@@ -1,0 +1,1 @@
+"""How much confidence a reading earns."""
