@@ -1,0 +1,1 @@
+"""The built-in transports, payload decoders, log readers and outputs."""

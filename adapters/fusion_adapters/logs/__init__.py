@@ -1,0 +1,1 @@
+"""Readers of logs, each recognising its own by content."""

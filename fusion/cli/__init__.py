@@ -1,0 +1,34 @@
+"""The `fusion` command."""
+
+import os
+import pkgutil
+import sys
+from importlib import import_module
+
+import typer
+
+from fusion.cli import commands
+from fusion.cli.terminal import log_to_stderr
+from fusion.runtime.errors import InputError, printable
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback(help="Fuse imperfect sensors into estimates, learning which to trust.")(lambda: None)
+    for module in pkgutil.iter_modules(commands.__path__):
+        app.command(module.name)(import_module(f"{commands.__name__}.{module.name}").command)
+    return app
+
+
+def main() -> None:
+    """Exit 2 is bad usage, configuration or input, and exit 1 any other failure."""
+    log_to_stderr()
+    try:
+        build_app()(prog_name="fusion")
+    except BrokenPipeError:
+        # The reader has seen enough, as `head` does. Python would fail again on flushing.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (InputError, OSError) as error:
+        for line in str(error).splitlines():
+            print(f"error: {printable(line)}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,49 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fusion.cli.terminal import run_until_stopped, write_records
+from fusion.runtime.errors import printable
+from fusion.trust import wording
+
+
+def command(
+    scenario: Annotated[str | None, typer.Argument(help="A shipped scenario or a file. Left out: list them.")] = None,
+    seed: Annotated[int | None, typer.Option(min=0, help="In place of the scenario's own.")] = None,
+    out: Annotated[Path | None, typer.Option("--out", "-o", help="Write the records to a .jsonl or .csv file.")] = None,
+    publish: Annotated[str | None, typer.Option(metavar="URL", help="Play it in real time to this broker.")] = None,
+) -> None:
+    """Run a scenario, and score it against its truth."""
+    from fusion.runtime.config.loading import validate
+    from fusion.runtime.config.mqtt import MqttConfig
+    from fusion.simulation.scenario import load_scenario, shipped
+    from fusion.simulation.scoring import score
+    from fusion.simulation.world import OFFLINE_START, simulate
+
+    if scenario is None:
+        for name in shipped():
+            print(f"{name:<18}{load_scenario(name).description}")
+        return
+    loaded = load_scenario(scenario)
+    seed = loaded.seed if seed is None else seed
+    if publish is not None:
+        from fusion.runtime.supervision import surely_cancellable
+        from fusion_adapters import simulated
+
+        broker = validate(MqttConfig, {"url": publish}, "--publish")
+        run_until_stopped(surely_cancellable(simulated.publish(loaded, seed, broker)))
+        return
+
+    outcome = score(simulate(loaded, seed))
+    if out is not None:
+        write_records(outcome.records, out)
+    print(printable(f"{scenario}, seed {seed}. {loaded.description}"))
+    for event in outcome.events:
+        if event.sensor is not None:
+            after = wording.duration(event.time - OFFLINE_START)
+            print(printable(f"  after {after}: {event.sensor} {event.reason} [{event.status}]"))
+    print(f"\n{'method':<10}{'RMS error':>10}{'÷ fusion':>10}")
+    for method, error in outcome.errors.items():
+        print(f"{method:<10}{error:>10.4g}{error / (outcome.errors['fusion'] or 1):>10.2f}")
+    print(f"\nfusion's 95% interval held the truth {outcome.coverage:.1%} of the time")

@@ -1,0 +1,40 @@
+"""The demo: an embedded broker, simulated publishers, the daemon and a live table."""
+
+import asyncio
+from functools import partial
+
+from rich.console import Console
+from rich.live import Live
+
+from fusion.cli.tables import records_table
+from fusion.engine.record import Record
+from fusion.runtime.adapters import Outbox
+from fusion.runtime.daemon import Daemon
+from fusion.runtime.supervision import supervise
+from fusion.simulation.scenario import load_scenario
+from fusion_adapters.broker import with_broker
+from fusion_adapters.simulated import publish
+
+
+class TableSink:
+    def __init__(self, live: Live) -> None:
+        self._live = live
+        self._latest: dict[str, Record] = {}
+
+    async def run(self, outbox: Outbox) -> None:
+        while True:
+            self._latest.update((item.estimate, item) for item in await outbox.take() if isinstance(item, Record))
+            self._live.update(records_table(record.to_dict() for record in self._latest.values()), refresh=True)
+
+
+async def demonstrate() -> None:
+    scenario = load_scenario("demo")
+    async with with_broker(scenario.config()) as config:
+        host, port = config.mqtt.address()
+        print(scenario.description)
+        print(f"Subscribe with: mosquitto_sub -h {host} -p {port} -t '{config.mqtt.prefix}/#' -v\n", flush=True)
+        with Live(console=Console(), auto_refresh=False) as live:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(Daemon(config, sinks={"table": TableSink(live)}).run())
+                sensors = partial(publish, scenario, scenario.seed, config.mqtt, repeat=True)
+                tasks.create_task(supervise("simulated sensors", sensors))

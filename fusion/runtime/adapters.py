@@ -1,0 +1,111 @@
+"""What an adapter implements. Adapters propose; only the daemon changes state.
+
+Each protocol has an entry-point group, through which the built-in adapters and a third party's are found alike.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, tzinfo
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from typing import TYPE_CHECKING, Any, BinaryIO, Protocol
+
+from fusion.engine.record import Event, Record
+from fusion.runtime.errors import InputError, suggestion
+from fusion.runtime.tally import Tally
+
+if TYPE_CHECKING:
+    from fusion.runtime.config.inputs import SensorInput
+
+__all__ = ["Decoder", "Inbox", "LogOptions", "LogReader", "Message", "Outbox", "Sample", "Sink", "Source"]
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """Bytes as a transport delivered them. `received` is in Unix seconds."""
+
+    topic: str
+    payload: bytes
+    received: float
+    retained: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """A decoded reading in the sensor's own unit. A `value` of `None` says that the device had none.
+
+    A log's sample has the `name` of its column or id, and the `place` where it stood. A payload's may lack a `time`.
+    """
+
+    value: Any
+    time: float | None = None
+    sd: float | None = None
+    trust: float = 1.0
+    unit: str | None = None
+    covariance: tuple[tuple[float, ...], ...] | None = None
+    name: str = ""
+    place: str = ""
+
+
+class Inbox(Protocol):
+    async def put(self, message: Message) -> None:
+        """Hands a message to the daemon, waiting while its queue is full."""
+
+
+class Outbox(Protocol):
+    async def take(self) -> Sequence[Record | Event]:
+        """Waits for output and returns all there is. A sink that falls far behind gets only the newest records."""
+
+
+class Source(Protocol):
+    """Group `fusion.sources`, built as `Source(options, config)` from a `[sources.NAME]` table."""
+
+    async def run(self, inbox: Inbox) -> None:
+        """Delivers messages until cancelled. If it raises, it is run again after a pause."""
+
+
+class Sink(Protocol):
+    """Group `fusion.sinks`, built as `Sink(options, config)` from a `[sinks.NAME]` table."""
+
+    async def run(self, outbox: Outbox) -> None:
+        """Publishes until cancelled. If it raises, it is run again after a pause."""
+
+
+class Decoder(Protocol):
+    """Group `fusion.formats`, built as `Decoder(sensor)` for each sensor whose `format` names it."""
+
+    def __init__(self, sensor: "SensorInput") -> None: ...
+
+    @property
+    def topics(self) -> Sequence[str]:
+        """The topic filters that it needs to hear."""
+
+    def decode(self, message: Message) -> Iterable[Sample]:
+        """The sensor's readings in a message, if any. Raises `ValueError` for a malformed one."""
+
+
+@dataclass(frozen=True, slots=True)
+class LogOptions:
+    zone: tzinfo = UTC
+
+
+class LogReader(Protocol):
+    """Group `fusion.logs`, built with no arguments."""
+
+    def recognises(self, head: bytes) -> float:
+        """From 0 to 1, how sure it is that a file that starts so is its own. The surest reader gets the file."""
+
+    def read(self, file: BinaryIO, name: str, options: LogOptions, tally: Tally) -> Iterator[Sample | Message]:
+        """Skips a bad line through `tally`, and raises `InputError` for a file that cannot be read at all."""
+
+
+@cache
+def installed(group: str) -> dict[str, EntryPoint]:
+    return {entry.name: entry for entry in entry_points(group=group)}
+
+
+def load_plugin(group: str, name: str) -> Any:
+    """Imports an adapter only when it is used."""
+    if name not in installed(group):
+        raise InputError(f"{name!r} is not among the installed {group}; {suggestion(name, installed(group))}")
+    return installed(group)[name].load()

@@ -1,0 +1,114 @@
+"""The keys that every kind of estimate, and each of its sensors, has."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from fusion.engine.observation import Value
+from fusion.engine.spec import DEFAULT_LATENESS, Estimate, Kind, Sensor
+from fusion.runtime.config.fields import (
+    Duration,
+    Fraction,
+    KeyedError,
+    PositiveDuration,
+    PositiveSize,
+    Section,
+    Size,
+)
+from fusion.runtime.config.inputs import SensorInput
+from fusion.runtime.errors import InputError
+from fusion.runtime.units import Conversion, conversion
+
+
+class SensorConfig(SensorInput):
+    """Sizes are in the sensor's own unit."""
+
+    trust: Fraction | None = None
+    noise: Size | None = None
+    accuracy: Size | None = None
+    resolution: PositiveSize | None = None
+    bias: float | None = None
+    gain: PositiveSize | None = None
+    reference: bool = False
+    timeout: PositiveDuration | None = None
+    deadband: Size | None = None
+    heartbeat: PositiveDuration | None = None
+
+    def to_engine(self, units: Conversion) -> Sensor:
+        def converted(size: float | None) -> float | None:
+            return None if size is None else size * units.scale
+
+        # In its own unit, reading = gain · truth + bias. Moving the zero turns some of the gain into bias.
+        bias = converted(self.bias)
+        if self.gain is not None and units.offset:
+            bias = (bias or 0.0) + (1 - self.gain) * units.offset
+        return Sensor(
+            trust=self.trust,
+            noise=converted(self.noise),
+            accuracy=converted(self.accuracy),
+            resolution=converted(self.resolution),
+            bias=bias,
+            gain=self.gain,
+            reference=self.reference,
+            timeout=self.timeout,
+            deadband=converted(self.deadband),
+            heartbeat=self.heartbeat,
+        )
+
+    def interpret(self, value: Any, units: Conversion) -> Value:
+        """A decoded value as the engine takes it. Raises `ValueError` for one of the wrong sort."""
+        if isinstance(value, bool) or not isinstance(value, float | int):
+            hint = "; pick one with `field`" if isinstance(value, dict | list) else ""
+            raise ValueError(f"{value!r} is not a number{hint}")
+        if not math.isfinite(value):
+            raise ValueError(f"{value!r} is not finite")
+        return float(value) * units.scale + units.offset
+
+
+class EstimateConfig(Section):
+    """Each module in `kinds` has a subclass named `Config`, which adds that kind's keys."""
+
+    kind: str = "level"
+    unit: str | None = None
+    range: tuple[float, float] | None = None
+    learn: bool = True
+    window: Duration = 0.0
+    lateness: Duration = DEFAULT_LATENESS
+    sensors: Mapping[str, SensorConfig] = Field(min_length=1)
+
+    def engine_kind(self) -> Kind:
+        raise NotImplementedError
+
+    def published_unit(self) -> str | None:
+        """The declared unit, or else the first that a sensor declares."""
+        return self.unit or next((sensor.unit for sensor in self.sensors.values() if sensor.unit), None)
+
+    def engine_unit(self, sensor: str) -> str | None:
+        """The unit in which the engine takes this sensor's readings."""
+        return self.unit or self.published_unit()
+
+    def units(self, sensor: str) -> Conversion:
+        return conversion(self.sensors[sensor].unit, self.engine_unit(sensor))
+
+    def to_engine(self) -> Estimate:
+        return Estimate(
+            sensors={name: sensor.to_engine(self.units(name)) for name, sensor in self.sensors.items()},
+            kind=self.engine_kind(),
+            unit=self.published_unit(),
+            range=self.range,
+            learn=self.learn,
+            window=self.window,
+            lateness=self.lateness,
+        )
+
+    @model_validator(mode="after")
+    def _suits_the_engine(self) -> Self:
+        for name in self.sensors:
+            try:
+                self.units(name)
+            except InputError as error:
+                raise KeyedError(str(error), "sensors", name, "unit") from None
+        self.engine_kind().estimator("", self.to_engine())
+        return self

@@ -1,0 +1,64 @@
+"""The building blocks of every configuration table."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Final
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from fusion.runtime.errors import suggestion
+
+_SECONDS: Final = {"us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
+_TERM: Final = re.compile(r"(\d+(?:\.\d+)?|\.\d+)\s*(us|µs|ms|min|s|m|h|d)\s*")
+
+
+class KeyedError(ValueError):
+    """A fault found by looking at a whole table, that belongs to one key inside it."""
+
+    def __init__(self, message: str, *keys: str) -> None:
+        super().__init__(message)
+        self.keys = keys
+
+
+class Section(BaseModel):
+    """A table that refuses unknown keys and suggests the one that was meant."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, table: Any) -> Any:
+        if isinstance(table, Mapping) and cls.model_config["extra"] == "forbid":
+            known = [field.alias or name for name, field in cls.model_fields.items()]
+            for key in table:
+                if key not in known:
+                    raise KeyedError(f"unknown key; {suggestion(key, known)}", key)
+        return table
+
+
+def parse_duration(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError('a duration is seconds, or text such as "250ms" or "5m"')
+    if not isinstance(value, str):
+        return value
+    text = value.strip().lower()
+    if text and not _TERM.sub("", text):
+        return sum(float(number) * _SECONDS[unit] for number, unit in _TERM.findall(text))
+    try:
+        return float(text)
+    except ValueError:
+        raise ValueError(f'{value!r} is not a duration; write seconds, or text such as "250ms" or "5m"') from None
+
+
+def _topic_safe(name: str) -> str:
+    if not name or not name.isprintable() or set(name) & set("+#"):
+        raise ValueError(f"{name!r} goes into an MQTT topic, so it cannot be empty or hold +, # or control characters")
+    return name
+
+
+Duration = Annotated[float, BeforeValidator(parse_duration), Field(ge=0)]
+PositiveDuration = Annotated[Duration, Field(gt=0)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Size = Annotated[float, Field(ge=0)]
+PositiveSize = Annotated[float, Field(gt=0)]
+TopicName = Annotated[str, AfterValidator(_topic_safe)]

@@ -1,0 +1,22 @@
+"""One module for each value of `kind`, imported only when a configuration uses it."""
+
+import pkgutil
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any
+
+from fusion.runtime.config.estimate import EstimateConfig
+from fusion.runtime.config.fields import KeyedError
+from fusion.runtime.errors import suggestion
+
+KINDS = [module.name for module in pkgutil.iter_modules(__path__)]
+
+
+def estimate_of_its_kind(table: Any) -> EstimateConfig:
+    if isinstance(table, EstimateConfig):
+        return table
+    kind = table.get("kind", "level") if isinstance(table, Mapping) else "level"
+    if kind not in KINDS:
+        raise KeyedError(f"{kind!r} is not a kind of estimate; {suggestion(str(kind), KINDS)}", "kind")
+    model: type[EstimateConfig] = import_module(f"{__name__}.{kind}").Config
+    return model.model_validate(table)

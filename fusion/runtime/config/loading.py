@@ -1,0 +1,81 @@
+"""Reads TOML into a model, with errors that name the file, the key and the fix."""
+
+import codecs
+import json
+import re
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Final, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from fusion.runtime.config.fields import KeyedError
+from fusion.runtime.config.root import Config
+from fusion.runtime.errors import InputError
+
+Model = TypeVar("Model", bound=BaseModel)
+
+# Ten thousand estimates take about 3 MB.
+LARGEST_FILE: Final = 32 * 2**20
+_MOST_ERRORS_SHOWN: Final = 10
+_PLAIN_WORDS: Final = {
+    "missing": "this key is needed; add it",
+    "too_short": "this needs more entries",
+    "model_type": "this must be a table, such as { key = value }",
+    "mapping_type": "this must be a table, such as { key = value }",
+    "dict_type": "this must be a table, such as { key = value }",
+    "tuple_type": "this must be a list, such as [1, 2]",
+}
+
+
+def load_config(path: str | Path) -> Config:
+    """Raises `InputError`, a `ValueError`, for a file that is missing or wrong."""
+    return validate(Config, read_toml(Path(path)), str(path))
+
+
+def read_text(path: Path) -> str:
+    """The file's text, in whichever encoding an editor left it."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(LARGEST_FILE + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    if len(data) > LARGEST_FILE:
+        raise InputError(f"{path}: larger than {LARGEST_FILE // 2**20} MiB, the limit for a configuration")
+    try:
+        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", errors="replace")
+    return re.sub(r"\r\n?", "\n", text)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path}: not valid TOML: {error}") from None
+
+
+def validate(model: type[Model], table: Mapping[str, Any], file: str = "", keys: Sequence[str] = ()) -> Model:
+    """`keys` lead to `table` within the file."""
+    try:
+        return model.model_validate(table)
+    except ValidationError as error:
+        lines = [_explain(problem, keys) for problem in error.errors()[:_MOST_ERRORS_SHOWN]]
+        raise InputError("\n".join(f"{file}: {line}" if file else line for line in lines)) from None
+
+
+def _explain(problem: Mapping[str, Any], outer: Sequence[str]) -> str:
+    keys = [*outer, *(key for key in problem["loc"] if key != "[key]")]
+    cause = problem.get("ctx", {}).get("error")
+    if isinstance(cause, KeyedError):
+        keys += cause.keys
+    if cause is not None:
+        message = str(cause)
+    elif problem["type"] in _PLAIN_WORDS:
+        message = _PLAIN_WORDS[problem["type"]]
+    else:
+        message = f"{problem['msg'].replace('Input should', 'this must')}, not {problem['input']!r}"
+    path = ".".join(str(k) if re.fullmatch(r"[\w-]+", str(k)) else json.dumps(k, ensure_ascii=False) for k in keys)
+    return f"{path}: {message}" if path else message

@@ -1,0 +1,41 @@
+"""The bounded queue between the daemon and one sink."""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+from typing import Final
+
+from fusion.engine.record import Event, Record
+
+# Seconds of output at the highest rates, and a few megabytes.
+BACKLOG: Final = 5_000
+
+
+def newest_only(items: Sequence[Record | Event]) -> list[Record | Event]:
+    """Every event, and each estimate's last record."""
+    last = {item.estimate: item for item in items if isinstance(item, Record)}
+    return [item for item in items if isinstance(item, Event) or last[item.estimate] is item]
+
+
+class BoundedOutbox:
+    """Never makes the daemon wait. Past its backlog it drops superseded records, then the oldest events."""
+
+    def __init__(self) -> None:
+        self._items: list[Record | Event] = []
+        self._limit = BACKLOG
+        self._ready = asyncio.Event()
+
+    def extend(self, items: Iterable[Record | Event]) -> None:
+        self._items += items
+        if len(self._items) > self._limit:
+            kept = newest_only(self._items)
+            events = [item for item in kept if isinstance(item, Event)][-BACKLOG:]
+            self._items = [*events, *(item for item in kept if isinstance(item, Record))]
+            self._limit = len(self._items) + BACKLOG
+        if self._items:
+            self._ready.set()
+
+    async def take(self) -> Sequence[Record | Event]:
+        await self._ready.wait()
+        self._ready.clear()
+        items, self._items, self._limit = self._items, [], BACKLOG
+        return items

@@ -1,0 +1,1 @@
+"""Seeded scenarios: a true signal, imperfect sensors, and a score."""

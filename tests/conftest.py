@@ -1,0 +1,34 @@
+import shutil
+
+import pytest
+
+from support import Mosquitto, Processes
+
+
+def pytest_addoption(parser):
+    parser.addoption("--fail-on-skip", action="store_true", help="a missing Mosquitto or browser is a failure")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--fail-on-skip"):
+        report.outcome = "failed"
+    return report
+
+
+@pytest.fixture
+def processes(tmp_path):
+    started = Processes(tmp_path)
+    yield started
+    started.kill_all()
+
+
+@pytest.fixture
+def mosquitto(tmp_path, processes):
+    """A real broker on a free loopback port, already running."""
+    if not all([Mosquitto.program(), shutil.which("mosquitto_pub"), shutil.which("mosquitto_sub")]):
+        pytest.skip("needs Mosquitto and its clients: apt install mosquitto mosquitto-clients")
+    broker = Mosquitto(tmp_path, processes)
+    broker.start()
+    return broker
