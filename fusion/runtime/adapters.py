@@ -3,21 +3,21 @@
 Each protocol has an entry-point group, through which the built-in adapters and a third party's are found alike.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, tzinfo
+from datetime import tzinfo
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
-from typing import TYPE_CHECKING, Any, BinaryIO, Protocol
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Protocol
 
 from fusion.engine.record import Event, Record
 from fusion.runtime.errors import InputError, suggestion
-from fusion.runtime.tally import Tally
+from fusion.runtime.tally import Tally, log
 
 if TYPE_CHECKING:
     from fusion.runtime.config.inputs import SensorInput
 
-__all__ = ["Decoder", "Inbox", "LogOptions", "LogReader", "Message", "Outbox", "Sample", "Sink", "Source"]
+__all__ = ["Decoder", "Inbox", "LogOptions", "LogReader", "Message", "Outbox", "Readings", "Sample", "Sink", "Source"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,8 +85,37 @@ class Decoder(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
+class Readings:
+    """Many samples of a log as parallel columns, which is far quicker than a `Sample` for each.
+
+    `lines` says where each stood in the file, and `units` holds the units that are known, by name.
+    """
+
+    times: Sequence[float]
+    names: Sequence[str]
+    values: Sequence[Any]
+    lines: Sequence[int]
+    units: Mapping[str, str]
+    sds: Sequence[float | None] | None = None
+    trusts: Sequence[float] | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class LogOptions:
-    zone: tzinfo = UTC
+    """What settles a log that is ambiguous. `None` leaves it to the log, and a time with no zone to UTC.
+
+    `wanted` tells which names matter, so that a reader may pass over the rest. `notice` tells the user of a choice.
+    """
+
+    zone: tzinfo | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    repeated_hour: Literal["first", "second"] | None = None
+    decimal: Literal["point", "comma"] | None = None
+    time_column: str | None = None
+    period: float | None = None
+    sheet: str | None = None
+    wanted: Callable[[str], bool] = lambda name: True
+    notice: Callable[[str], None] = log.info
 
 
 class LogReader(Protocol):
@@ -95,8 +124,13 @@ class LogReader(Protocol):
     def recognises(self, head: bytes) -> float:
         """From 0 to 1, how sure it is that a file that starts so is its own. The surest reader gets the file."""
 
-    def read(self, file: BinaryIO, name: str, options: LogOptions, tally: Tally) -> Iterator[Sample | Message]:
-        """Skips a bad line through `tally`, and raises `InputError` for a file that cannot be read at all."""
+    def read(
+        self, file: BinaryIO, name: str, options: LogOptions, tally: Tally
+    ) -> Iterator[Readings | Sample | Message]:
+        """Skips a bad line through `tally`, and raises `InputError` for a file that cannot be read at all.
+
+        The file can seek and is already decompressed. It may be read more than once, and must give the same each time.
+        """
 
 
 @cache

@@ -1,34 +1,30 @@
-"""Runs logs through the same router and engine as the daemon."""
+"""Runs logs through the same router and engine as the daemon.
+
+logs = read_logs(paths)
+config = default_config(logs)
+outputs = replay(observations(logs, config, tally), config, tally)
+"""
 
 import fnmatch
-from collections.abc import Iterable, Iterator, Sequence
-from io import BufferedReader
-from operator import attrgetter
-from typing import Final
+from collections.abc import Iterable, Iterator
+from operator import itemgetter
 
 from fusion.engine.manager import BeliefManager
 from fusion.engine.observation import Observation
 from fusion.engine.record import Event, Record, Skipped
-from fusion.runtime.adapters import LogOptions, LogReader, Message, Sample, installed, load_plugin
+from fusion.runtime.adapters import Sample
 from fusion.runtime.config import Config
 from fusion.runtime.errors import InputError
+from fusion.runtime.logs import Logs
 from fusion.runtime.quantities import require_one_quantity
 from fusion.runtime.routing import Router
+from fusion.runtime.sorting import in_time_order
 from fusion.runtime.tally import Tally, log
 
-HEAD_BYTES: Final = 65_536
 
-
-def read_log(file: BufferedReader, name: str, options: LogOptions, tally: Tally) -> Iterator[Sample | Message]:
-    """Reads a log with the reader that is surest of its content."""
-    head = file.peek(HEAD_BYTES)
-    readers: list[LogReader] = [load_plugin("fusion.logs", entry)() for entry in sorted(installed("fusion.logs"))]
-    return max(readers, key=lambda reader: reader.recognises(head)).read(file, name, options, tally)
-
-
-def default_config(entries: Sequence[Sample | Message], pattern: str | None) -> Config:
+def default_config(logs: Logs, pattern: str | None = None) -> Config:
     """One estimate, `value`, of the log's sensors that match the pattern."""
-    units = {e.name: e.unit for e in entries if isinstance(e, Sample) and isinstance(e.value, float | int)}
+    units = {name: sensor.unit for name, sensor in logs.sensors.items() if sensor.numeric}
     taken = {name: units[name] for name in sorted(units) if fnmatch.fnmatchcase(name, pattern or "*")}
     if not units:
         raise InputError("the log has no numeric readings")
@@ -40,14 +36,18 @@ def default_config(entries: Sequence[Sample | Message], pattern: str | None) -> 
     return Config.model_validate({"estimates": {"value": {"sensors": sensors}}})
 
 
-def observations_in_order(entries: Iterable[Sample | Message], config: Config, tally: Tally) -> list[Observation]:
+def observations(logs: Logs, config: Config, tally: Tally) -> Iterator[Observation]:
+    """What the configured sensors read, in order of time."""
     router = Router(config, tally)
-    observations: list[Observation] = []
-    for entry in entries:
-        observations += router.from_sample(entry) if isinstance(entry, Sample) else router.from_message(entry)
-    if not observations:
-        raise InputError(f"the log has no readings of the configured sensors: {', '.join(router.by_column)}")
-    return sorted(observations, key=attrgetter("time"))
+    routed = (
+        seen
+        for item in logs.samples()
+        for seen in (router.from_sample(item) if isinstance(item, Sample) else router.from_message(item))
+    )
+    if not logs.topics:
+        return routed
+    # Messages are decoded in the order of their arrival, but a payload may carry an earlier time.
+    return map(itemgetter(1), in_time_order((seen.time, seen) for seen in routed))
 
 
 def replay(observations: Iterable[Observation], config: Config, tally: Tally) -> Iterator[Record | Event]:

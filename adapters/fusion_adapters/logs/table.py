@@ -38,7 +38,7 @@ def _samples(header: list[str], keys: list[str], row: list[str], options: LogOpt
     if any(row[len(header) :]):
         raise ValueError(f"{len(row)} cells under {len(header)} headings")
     cells = dict(zip(keys, row, strict=False))
-    time = parse_time(cells.get("time", ""), options.zone)
+    time = parse_time(cells.get("time", ""))
     if "sensor" in keys and "value" in keys:
         yield annotated({"value": "", **cells, "time": time}, cells.get("sensor", "").strip(), place)
         return

@@ -1,48 +1,45 @@
 import sys
-from io import BufferedReader
 from pathlib import Path
-from typing import Annotated, cast
+from typing import Annotated
 
 import typer
 
+from fusion.cli import logs as reading
 from fusion.cli.terminal import write_records
 from fusion.runtime.errors import InputError
 
-# Fewer readings than this are done before a progress bar could be read.
-LONG_REPLAY = 20_000
-
 
 def command(
-    logs: Annotated[list[Path], typer.Argument(help="CSV or JSON Lines files, or - for standard input.")],
+    paths: Annotated[list[Path], typer.Argument(metavar="LOG...", help="Logs or tables, or - for standard input.")],
     config: Annotated[Path | None, typer.Option("--config", "-c", help="The TOML configuration.")] = None,
     sensors: Annotated[str | None, typer.Option(help="With no configuration, fuse the sensors that match.")] = None,
     out: Annotated[Path | None, typer.Option("--out", "-o", help="A .jsonl or .csv file.")] = None,
+    timezone: reading.Timezone = None,
+    date_order: reading.DateOrder = None,
+    repeated_hour: reading.RepeatedHour = None,
+    decimal: reading.Decimal = None,
+    time_column: reading.TimeColumn = None,
+    period: reading.Period = None,
+    sheet: reading.Sheet = None,
 ) -> None:
     """Run logs through the same engine as the daemon."""
-    from rich.console import Console
-    from rich.progress import track
-
-    from fusion.runtime.adapters import LogOptions, Message, Sample
+    from fusion.cli.progress import Progress
     from fusion.runtime.config import load_config
-    from fusion.runtime.replay import default_config, observations_in_order, read_log, replay
+    from fusion.runtime.logs import read_logs
+    from fusion.runtime.replay import default_config, observations, replay
     from fusion.runtime.tally import Tally, log
 
     if config is not None and sensors is not None:
         raise InputError("--sensors chooses sensors where there is no configuration; leave out it or -c")
-    if out is not None and out.resolve() in [path.resolve() for path in logs]:
+    if out is not None and out.resolve() in [path.resolve() for path in paths]:
         raise InputError(f"{out} is also an input; choose another name for the output")
     settings = None if config is None else load_config(config)
+    options = reading.log_options(timezone, date_order, repeated_hour, decimal, time_column, period, sheet)
     tally = Tally()
-    entries: list[Sample | Message] = []
-    for path in logs:
-        try:
-            with cast(BufferedReader, sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:
-                entries += read_log(file, str(path), LogOptions(), tally)
-        except OSError as error:
-            raise InputError(f"{path}: {error.strerror}") from None
-    settings = settings or default_config(entries, sensors)
-    observations = observations_in_order(entries, settings, tally)
-    quiet = len(observations) < LONG_REPLAY or out is None or not sys.stderr.isatty()
-    shown = track(observations, "replaying", console=Console(stderr=True), transient=True, disable=quiet)
-    count = write_records(replay(shown, settings, tally), out)
+    with Progress(draw=out is not None or not sys.stdout.isatty()) as progress:
+        logs = read_logs(paths, options, tally, lambda count: progress.show("checking", count))
+        settings = settings or default_config(logs, sensors)
+        seen = progress.through("replaying", observations(logs, settings, tally), logs.count)
+        outputs = replay(seen, settings, tally)
+        count = write_records(outputs, out)
     log.info("%s; wrote %s records", tally.summary(), f"{count:,}")
