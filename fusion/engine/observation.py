@@ -18,7 +18,8 @@ class Observation:
 
     `value` is in the estimate's unit; `None` says that the sensor spoke but had no value. `time` is in Unix
     seconds. `sd` or `covariance` is this reading's own noise. `trust`, from 0 to 1, is how seriously to take it.
-    With no `estimate`, it goes to every estimate that has a sensor of this name.
+    With no `estimate`, it goes to every estimate that has a sensor of this name. `offline`, with no value, says
+    that the sensor is known to have gone, so its timeout need not be waited out.
     """
 
     sensor: str
@@ -28,6 +29,7 @@ class Observation:
     trust: float = 1.0
     estimate: str | None = None
     covariance: tuple[tuple[float, ...], ...] | None = None
+    offline: bool = False
 
     def __post_init__(self) -> None:
         if not EARLIEST_TIME <= self.time <= LATEST_TIME:

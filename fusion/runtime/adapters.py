@@ -35,6 +35,7 @@ class Sample:
     """A decoded reading in the sensor's own unit. A `value` of `None` says that the device had none.
 
     A log's sample has the `name` of its column or id, and the `place` where it stood. A payload's may lack a `time`.
+    A `repeat` is a copy of one already given. `offline`, with no value, says that the device has gone.
     """
 
     value: Any
@@ -45,6 +46,8 @@ class Sample:
     covariance: tuple[tuple[float, ...], ...] | None = None
     name: str = ""
     place: str = ""
+    repeat: bool = False
+    offline: bool = False
 
 
 class Inbox(Protocol):
@@ -72,7 +75,11 @@ class Sink(Protocol):
 
 
 class Decoder(Protocol):
-    """Group `fusion.formats`, built as `Decoder(sensor)` for each sensor whose `format` names it."""
+    """Group `fusion.formats`, built as `Decoder(sensor)` for each sensor whose `format` names it.
+
+    One that remembers anything between messages keeps it in an attribute `state`, a bounded `dict` of JSON data that
+    depends on the messages alone. The daemon saves it, and assigns it after a restart.
+    """
 
     def __init__(self, sensor: "SensorInput") -> None: ...
 
