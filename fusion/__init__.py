@@ -1,5 +1,6 @@
 """Streaming sensor fusion that learns which sensors to trust."""
 
+from fusion.engine.fleet import Fleet
 from fusion.engine.level import Level
 from fusion.engine.manager import BeliefManager
 from fusion.engine.observation import Observation
@@ -10,6 +11,7 @@ __all__ = [
     "BeliefManager",
     "Estimate",
     "Event",
+    "Fleet",
     "Level",
     "Observation",
     "Record",

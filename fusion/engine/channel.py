@@ -5,47 +5,62 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
+from fusion.engine.declarations import Change
 from fusion.engine.estimator import Estimator
+from fusion.engine.level import Level
 from fusion.engine.observation import Observation
 from fusion.engine.plain import from_plain, to_plain
-from fusion.engine.record import Event, Output, Record, SensorStatus, Skipped, Status
-from fusion.engine.timeline import Timeline
+from fusion.engine.record import FORGOTTEN, Event, Output, Record, SensorStatus, Skipped, Status
+from fusion.engine.spec import Estimate
+from fusion.engine.timeline import Timeline, cell_of
 from fusion.trust import wording
 
 
 class Channel:
     """Remembers what subscribers were told, which no rollback can take back."""
 
-    def __init__(self, estimator: Estimator) -> None:
-        self.estimator = estimator
-        self.timeline = Timeline(estimator)
+    def __init__(self, name: str, spec: Estimate) -> None:
+        self.name = name
+        self.spec = spec
+        self.idle = math.inf if spec.fleet is None else spec.fleet.idle
+        self._start()
+
+    def _start(self) -> None:
+        self.estimator: Estimator = (self.spec.kind or Level()).estimator(self.name, self.spec)
+        self.timeline = Timeline(self.estimator)
         self.latest: Record | None = None
         self.told_until = -math.inf
         self.told_status: str | None = None
         self.told_sensors: dict[str, str] = {}
         self.due = math.inf  # when silence could next change a status
 
+    def is_vacant(self) -> bool:
+        """A member of a fleet that has had no usable reading, or has been forgotten."""
+        return self.latest is None and self.spec.fleet is not None
+
     def observe(self, readings: list[Observation], out: list[Output]) -> None:
         """Takes readings in order of time. Gives one record for each instant that is new or revised."""
-        timeline = self.timeline
-        for _, simultaneous in groupby(readings, lambda reading: timeline.cell(reading.time)):
+        window = self.spec.window
+        for _, simultaneous in groupby(readings, lambda reading: cell_of(reading.time, window)):
             admitted = [self._screen(reading, out) for reading in simultaneous if self._is_in_time(reading, out)]
             if not admitted:
                 continue
             self.advance(admitted[0].time, out)
-            fresh = timeline.add(admitted)
-            last = admitted[-1]
-            for _repeat in range(len(admitted) - fresh):
-                out.append(Skipped(last.time, self.estimator.name, last.sensor, "repeat"))
-            if fresh:
-                self.publish(max(timeline.newest, self.told_until), out, always=True)
+            if self.is_vacant() and all(reading.value is None for reading in admitted):
+                continue
+            repeats = self.timeline.add(admitted)
+            for repeat in repeats:
+                out.append(Skipped(repeat.time, self.name, repeat.sensor, "repeat"))
+            if len(repeats) < len(admitted):
+                self.publish(max(self.timeline.newest, self.told_until), out, always=True)
 
     def _is_in_time(self, reading: Observation, out: list[Output]) -> bool:
         if not self.timeline.is_too_late(reading.time):
             return True
-        behind = wording.duration(self.timeline.newest - reading.time)
-        detail = f"{behind} behind the newest reading; `lateness` is {wording.duration(self.estimator.spec.lateness)}"
-        out.append(Skipped(reading.time, self.estimator.name, reading.sensor, "too late", detail))
+        behind, lateness = self.timeline.newest - reading.time, self.spec.lateness
+        why = f"`lateness` is {wording.duration(lateness)}" if behind > lateness else "that time is no longer open"
+        detail = f"{wording.duration(behind)} behind the newest reading; {why}"
+        out.append(Skipped(reading.time, self.name, reading.sensor, "too late", detail))
         return False
 
     def _screen(self, reading: Observation, out: list[Output]) -> Observation:
@@ -53,13 +68,28 @@ class Channel:
         objection = ("no value", "") if reading.value is None else self.estimator.objection(reading)
         if objection is None:
             return reading
-        out.append(Skipped(reading.time, self.estimator.name, reading.sensor, objection[0], objection[1]))
+        out.append(Skipped(reading.time, self.name, reading.sensor, objection[0], objection[1]))
         return replace(reading, value=None, covariance=None)
 
     def advance(self, now: float, out: list[Output]) -> None:
         """Publishes the timeouts before `now`, each at its own time. They leave the belief untouched."""
         while self.due < now:
+            self.ring(out)
+
+    def ring(self, out: list[Output]) -> None:
+        """Publishes what silence until `due` brings about."""
+        if self.due < self.timeline.newest + self.idle:
             self.publish(self.due, out, always=False)
+            return
+        reason = f"has been silent for {wording.duration(self.due - self.timeline.newest)}"
+        out.append(Event(self.due, self.name, None, FORGOTTEN, self.told_status, reason))
+        self._start()
+
+    def reset(self, sensor: str, out: list[Output]) -> None:
+        self.timeline.seal()
+        self.estimator.forget(sensor)
+        if self.latest is not None:
+            self.publish(self.told_until, out, always=True)
 
     def publish(self, time: float, out: list[Output], always: bool) -> None:
         record = self.estimator.record(time)
@@ -79,17 +109,36 @@ class Channel:
             out.append(Event(time, record.estimate, None, record.status.value, self.told_status, reason))
             self.told_status = record.status.value
         self.told_until = time
-        self.due = self.estimator.next_timeout(time)
+        self._set_due()
+
+    def _set_due(self) -> None:
+        forgotten = max(self.timeline.newest + self.idle, self.told_until)
+        self.due = min(self.estimator.next_timeout(self.told_until), forgotten)
 
     def save(self) -> dict[str, Any]:
         shown = None if self.latest is None else self.latest.time
-        told = to_plain([self.told_until, self.told_status, self.told_sensors, shown])
-        return {"kind": self.estimator.kind, "told": told, **self.timeline.save()}
+        told = to_plain([self.told_until, self.told_status, self.told_sensors, shown, self.due])
+        return {"told": told, **self.timeline.save()}
 
-    def load(self, saved: dict[str, Any]) -> None:
-        self.timeline.load(saved)
-        self.told_until, self.told_status, told_sensors, shown = from_plain(saved["told"])
-        self.told_sensors = {name: told for name, told in told_sensors.items() if name in self.estimator.spec.sensors}
+    def load(self, saved: dict[str, Any], change: Change | None) -> None:
+        self.timeline.load(saved, revisable=change is None)
+        self.told_until, self.told_status, told_sensors, shown, self.due = from_plain(saved["told"])
+        self.told_sensors = {name: told for name, told in told_sensors.items() if name in self.spec.sensors}
+        if change is not None:
+            for sensor in change.recalibrated:
+                self.estimator.forget(sensor)
+            if shown is not None:
+                # A shorter timeout may have passed already, so the statuses are looked at again.
+                shown = self.due = self.told_until
         if shown is not None:
             self.latest = self.estimator.record(shown)
-            self.due = self.estimator.next_timeout(self.told_until)
+
+    @staticmethod
+    def heard(saved: dict[str, Any]) -> float:
+        """The time of a saved channel's newest reading."""
+        return float(from_plain(saved["times"])[0])
+
+    @staticmethod
+    def last_told(saved: dict[str, Any]) -> tuple[float, str | None]:
+        time, status = from_plain(saved["told"])[:2]
+        return time, status

@@ -4,14 +4,18 @@ import heapq
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby
 from operator import attrgetter
 from typing import Any, Final
 
 from fusion.engine.channel import Channel
-from fusion.engine.level import Level
+from fusion.engine.declarations import change_between, declarations
+from fusion.engine.fleet import fleet_of, is_in_shard, key_objection
 from fusion.engine.observation import Observation
-from fusion.engine.record import Output, Record, Skipped
+from fusion.engine.plain import from_plain, to_plain
+from fusion.engine.record import FORGOTTEN, Event, Output, Record, Skipped
 from fusion.engine.spec import Estimate
+from fusion.engine.timeline import cell_of
 
 # The layout of `save`. It changes whenever the method's state does.
 STATE_VERSION: Final = 1
@@ -19,75 +23,120 @@ STATE_VERSION: Final = 1
 _by_time: Final = attrgetter("time")
 
 
+def log_order(output: Output) -> tuple[float, str]:
+    return output.time, output.estimate or ""
+
+
 class BeliefManager:
     """Fuses observations into estimates. It has no I/O and no clock: time is always an argument.
 
-    `saved` is the result of an earlier `save`. `skipped` counts the readings that were not used, by cause.
+    `saved` is the result of an earlier `save`, under the same declarations or others. `skipped` counts the readings
+    that were not used, by cause.
     """
 
     def __init__(self, estimates: Mapping[str, Estimate], saved: Mapping[str, Any] | None = None) -> None:
         self.skipped: Counter[str] = Counter()
+        self._specs = dict(estimates)
+        self._declared = {name: declarations(spec) for name, spec in estimates.items()}
+        self._fleets = {name: spec.fleet for name, spec in estimates.items() if spec.fleet is not None}
+        self._sizes: Counter[str] = Counter()  # of each fleet
         self._channels: dict[str, Channel] = {}
         self._users: dict[str, list[str]] = {}  # the estimates that have a sensor of each name
         self._alarms: list[tuple[float, str]] = []
         self._alarm_at: dict[str, float] = {}
+        self._farewells: list[Event] = []  # for saved members that have no place now
         for name, spec in estimates.items():
-            self._add(name, spec)
+            if fleet_of(name, self._fleets) is not None:
+                raise ValueError(f"{name!r} could also be a member of the fleet {fleet_of(name, self._fleets)!r}")
+            channel = Channel(name, spec)  # for a fleet, this only checks the declarations
+            if spec.fleet is None:
+                self._channels[name] = channel
+                for sensor in spec.sensors:
+                    self._users.setdefault(sensor, []).append(name)
         if saved is not None:
             self._restore(saved)
 
     def observe(self, *observations: Observation) -> list[Output]:
         """Takes readings in any order. Returns the records, events and skipped readings that follow from them."""
-        out: list[Output] = []
+        out = self._take_farewells()
         batches: dict[str, list[Observation]] = {}
-        for observation in sorted(observations, key=_by_time):
-            for name in self._addressees(observation, out):
-                batches.setdefault(name, []).append(observation)
+        for _, simultaneous in groupby(sorted(observations, key=_by_time), _by_time):
+            self._address(simultaneous, batches, out)
         for name in sorted(batches):
             self._apply(name, batches[name], out)
         return self._counted(out)
 
     def advance(self, now: float) -> list[Output]:
         """Lets time pass with no reading. Returns the records and events of the timeouts before `now`."""
-        out: list[Output] = []
-        self._ring_alarms(now, out)
+        out = self._take_farewells()
+        self._ring_alarms(now, {}, out)
         return out
 
+    def due(self) -> float:
+        """Up to this time, `advance` has nothing to give."""
+        if self._farewells:
+            return -math.inf
+        return self._alarms[0][0] if self._alarms else math.inf
+
     def replay(self, observations: Iterable[Observation]) -> Iterator[Output]:
-        """Takes a log in order of time, and gives each instant's final record only."""
-        out: list[Output] = []
+        """Takes a log in order of time, and gives each instant's final record only, by time and then by name."""
+        out = self._take_farewells()
         gathering: dict[str, list[Observation]] = {}
-        now = -math.inf
-        for observation in observations:
-            if observation.time != now:
-                now = observation.time
-                self._close_instants(gathering, now, out)
-                self._ring_alarms(min([now] + [readings[0].time for readings in gathering.values()]), out)
-                yield from self._counted(out)
-                out = []
-            for name in self._addressees(observation, out):
-                gathering.setdefault(name, []).append(observation)
-        for name in sorted(gathering):
-            self._apply(name, gathering[name], out)
-        yield from self._counted(out)
+        cells: dict[float, tuple[float, list[str]]] = {}  # for each window: when its cell opened, and who gathers in it
+        now = released = -math.inf
+        for now, simultaneous in groupby(observations, _by_time):
+            settled = now
+            for window, (opened, names) in list(cells.items()):
+                if cell_of(now, window) == cell_of(opened, window):
+                    settled = min(settled, opened)
+                    continue
+                del cells[window]
+                for name in names:
+                    self._apply(name, gathering.pop(name), out)
+            self._ring_alarms(now, gathering, out)
+            if out and settled > released:
+                released = settled
+                out.sort(key=log_order)
+                count = len(out)
+                while count and out[count - 1].time >= settled:
+                    count -= 1
+                yield from self._counted(out[:count])
+                del out[:count]
+            for name in self._address(simultaneous, gathering, out):
+                cells.setdefault(self._channels[name].spec.window, (now, []))[1].append(name)
+        for name, readings in gathering.items():
+            self._apply(name, readings, out)
+        self._ring_alarms(now, {}, out)
+        yield from self._counted(sorted(out, key=log_order))
 
     def latest(self, estimate: str) -> Record | None:
         """The estimate's last record, or `None` before its first reading."""
+        if estimate not in self._channels and fleet_of(estimate, self._fleets) is not None:
+            return None
         return self._channels[estimate].latest
 
-    def reset(self, estimate: str, sensor: str) -> None:
+    def records(self) -> list[Record]:
+        """The last record of every estimate that has one, members of fleets too, by name."""
+        latest = [self._channels[name].latest for name in sorted(self._channels)]
+        return [record for record in latest if record is not None]
+
+    def reset(self, estimate: str, sensor: str) -> list[Output]:
         """Forgets all that was learned of a sensor, as after a probe is replaced. The past can no longer be revised."""
         channel = self._channels.get(estimate)
-        if channel is None or sensor not in channel.estimator.spec.sensors:
+        if channel is None or sensor not in channel.spec.sensors:
             raise ValueError(f"there is no sensor {sensor!r} in an estimate {estimate!r}")
-        channel.timeline.seal()
-        channel.estimator.forget(sensor)
+        out: list[Output] = []
+        channel.reset(sensor, out)
+        self._settle(estimate)
+        return out
 
     def save(self) -> dict[str, Any]:
         """All state, as strict JSON data."""
         return {
             "version": STATE_VERSION,
             "skipped": dict(self.skipped),
+            "declared": self._declared,
+            "farewells": to_plain(self._farewells),
             "estimates": {name: channel.save() for name, channel in self._channels.items()},
         }
 
@@ -95,53 +144,117 @@ class BeliefManager:
         if saved.get("version") != STATE_VERSION:
             raise ValueError(f"the saved state has version {saved.get('version')}; this release reads {STATE_VERSION}")
         self.skipped.update(saved["skipped"])
-        for name, state in saved["estimates"].items():
-            channel = self._channels.get(name)
-            if channel is not None and channel.estimator.kind == state["kind"]:
-                channel.load(state)
-                self._set_alarm(name)
+        self._farewells = from_plain(saved["farewells"])
+        declared = saved["declared"]
+        changes = {
+            name: change_between(declared[name], new) for name, new in self._declared.items() if name in declared
+        }
+        # Where a limit was lowered, the members that spoke last are the ones kept.
+        for name, state in sorted(saved["estimates"].items(), key=lambda item: (-Channel.heard(item[1]), item[0])):
+            fleet = None if name in declared else fleet_of(name, declared)
+            if fleet in self._fleets and not is_in_shard(name, self._fleets[fleet].shard):
+                continue
+            change = changes.get(fleet or name)
+            fits = (fleet or name) in changes and (change is None or change.fits)
+            if fits and fleet in self._fleets and self._sizes[fleet] < self._fleets[fleet].limit:
+                self._enrol(name, fleet)
+            if fits and name in self._channels:
+                self._channels[name].load(state, change)
+                self._settle(name)
+            elif fleet is not None:
+                time, status = Channel.last_told(state)
+                self._farewells.append(Event(time, name, None, FORGOTTEN, status, "its fleet's configuration changed"))
 
-    def _add(self, name: str, spec: Estimate) -> None:
-        self._channels[name] = Channel((spec.kind or Level()).estimator(name, spec))
-        for sensor in spec.sensors:
-            self._users.setdefault(sensor, []).append(name)
+    def _take_farewells(self) -> list[Output]:
+        out: list[Output] = [*self._farewells]
+        self._farewells.clear()
+        return out
 
-    def _addressees(self, observation: Observation, out: list[Output]) -> list[str]:
-        name = observation.estimate
-        if name is None:
-            if observation.sensor in self._users:
-                return self._users[observation.sensor]
-        elif name in self._channels and observation.sensor in self._channels[name].estimator.spec.sensors:
-            return [name]
-        out.append(Skipped(observation.time, name, observation.sensor, "unknown sensor"))
-        return []
+    def _address(
+        self, simultaneous: Iterable[Observation], batches: dict[str, list[Observation]], out: list[Output]
+    ) -> list[str]:
+        """Adds each reading to its estimates' batches. Returns the estimates that had no batch before."""
+        opened: list[str] = []
+        strangers: list[Observation] = []
+        for reading in simultaneous:
+            if reading.estimate is None or reading.estimate in self._channels:
+                self._deliver(reading, batches, opened, out)
+            else:
+                strangers.append(reading)
+        # By name, so that the order of arrival does not choose who gets a fleet's last place.
+        for reading in sorted(strangers, key=lambda reading: (reading.estimate, reading.value is None)):
+            if reading.estimate in self._channels or self._admit(reading, out):
+                self._deliver(reading, batches, opened, out)
+        return opened
+
+    def _deliver(
+        self, reading: Observation, batches: dict[str, list[Observation]], opened: list[str], out: list[Output]
+    ) -> None:
+        if reading.estimate is None:
+            names = self._users.get(reading.sensor, [])
+        else:
+            names = [reading.estimate] if reading.sensor in self._channels[reading.estimate].spec.sensors else []
+        if not names:
+            out.append(Skipped(reading.time, reading.estimate, reading.sensor, "unknown sensor"))
+        for name in names:
+            if name in batches:
+                batches[name].append(reading)
+            else:
+                batches[name] = [reading]
+                opened.append(name)
+
+    def _admit(self, reading: Observation, out: list[Output]) -> bool:
+        """Makes the member that a reading names, or says why not."""
+        name = reading.estimate or ""
+        fleet = fleet_of(name, self._fleets)
+        if fleet is None or reading.sensor not in self._specs[fleet].sensors:
+            out.append(Skipped(reading.time, name, reading.sensor, "unknown sensor"))
+            return False
+        limit = self._fleets[fleet].limit
+        objections = [why for why in map(key_objection, name[len(fleet) + 1 :].split("/")) if why]
+        if objections:
+            out.append(Skipped(reading.time, fleet, reading.sensor, "bad key", objections[0]))
+        elif not is_in_shard(name, self._fleets[fleet].shard):
+            pass
+        elif reading.value is None:
+            out.append(Skipped(reading.time, name, reading.sensor, "no value"))
+        elif self._sizes[fleet] >= limit:
+            detail = f"{fleet} has {limit:,} members; raise its `limit`, or shorten its `idle`"
+            out.append(Skipped(reading.time, name, reading.sensor, "fleet is full", detail))
+        else:
+            self._enrol(name, fleet)
+        return name in self._channels
+
+    def _enrol(self, name: str, fleet: str) -> None:
+        self._channels[name] = Channel(name, self._specs[fleet])
+        self._sizes[fleet] += 1
 
     def _apply(self, name: str, readings: list[Observation], out: list[Output]) -> None:
         self._channels[name].observe(readings, out)
-        self._set_alarm(name)
+        self._settle(name)
 
-    def _close_instants(self, gathering: dict[str, list[Observation]], now: float, out: list[Output]) -> None:
-        for name in sorted(gathering):
-            timeline = self._channels[name].timeline
-            if timeline.cell(now) != timeline.cell(gathering[name][0].time):
-                self._apply(name, gathering.pop(name), out)
-
-    def _set_alarm(self, name: str) -> None:
+    def _settle(self, name: str) -> None:
+        """Follows any change to a channel: sets its alarm, or frees the place of a member that is gone."""
+        channel = self._channels[name]
+        if channel.is_vacant():
+            del self._channels[name]
+            self._alarm_at.pop(name, None)
+            self._sizes[fleet_of(name, self._fleets) or ""] -= 1
         # Readings nearly always put a timeout off, so an early alarm is left to ring and be set again.
-        due = self._channels[name].due
-        if due < self._alarm_at.get(name, math.inf):
-            self._alarm_at[name] = due
-            heapq.heappush(self._alarms, (due, name))
+        elif channel.due < self._alarm_at.get(name, math.inf):
+            self._alarm_at[name] = channel.due
+            heapq.heappush(self._alarms, (channel.due, name))
 
-    def _ring_alarms(self, now: float, out: list[Output]) -> None:
+    def _ring_alarms(self, now: float, gathering: Mapping[str, object], out: list[Output]) -> None:
+        """An estimate that is `gathering` an instant has not been silent; applying the instant sets its alarm again."""
         while self._alarms and self._alarms[0][0] < now:
             time, name = heapq.heappop(self._alarms)
             if self._alarm_at.get(name) == time:
                 del self._alarm_at[name]
-                channel = self._channels[name]
-                if channel.due == time:
-                    channel.publish(time, out, always=False)
-                self._set_alarm(name)
+                if name not in gathering:
+                    if self._channels[name].due == time:
+                        self._channels[name].ring(out)
+                    self._settle(name)
 
     def _counted(self, out: list[Output]) -> list[Output]:
         for item in out:

@@ -13,6 +13,17 @@ LARGEST_VALUE: Final = 1e50
 
 
 @dataclass(frozen=True, slots=True)
+class Origin:
+    """What a reading that is itself an estimate's record says beside its value. `via` names all that fed into it."""
+
+    status: str = "ok"
+    expires: float | None = None
+    via: tuple[str, ...] = ()
+    velocity: tuple[float, ...] | None = None
+    geodetic: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class Observation:
     """One reading of one sensor.
 
@@ -29,6 +40,7 @@ class Observation:
     trust: float = 1.0
     estimate: str | None = None
     covariance: tuple[tuple[float, ...], ...] | None = None
+    origin: Origin | None = None
     offline: bool = False
 
     def __post_init__(self) -> None:

@@ -12,6 +12,9 @@ from fusion.engine.observation import Value
 _EPOCH: Final = datetime(1970, 1, 1)
 _ENCODER: Final = json.JSONEncoder(ensure_ascii=False, allow_nan=False)
 
+# The status in the last event of a fleet's member. Whatever is kept under its name can go.
+FORGOTTEN: Final = "forgotten"
+
 
 class Status(StrEnum):
     """How far an estimate can be relied on."""

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Final, Protocol
 
+from fusion.engine.fleet import Fleet
+
 # Covers the delivery jitter of a local network and a retry or two.
 DEFAULT_LATENESS: Final = 5.0
 
@@ -56,7 +58,10 @@ class Kind(Protocol):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Estimate:
-    """One quantity and the sensors that see it. With no `kind` it is a level."""
+    """One quantity and the sensors that see it. With no `kind` it is a level.
+
+    With `fleet`, it is the pattern for an estimate `NAME/KEY` for each such name that an observation gives.
+    """
 
     sensors: Mapping[str, Sensor]
     kind: Kind | None = None
@@ -65,6 +70,7 @@ class Estimate:
     learn: bool = True
     window: float = 0.0
     lateness: float = DEFAULT_LATENESS
+    fleet: Fleet | None = None
 
     def __post_init__(self) -> None:
         if not self.sensors:

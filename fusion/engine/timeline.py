@@ -25,12 +25,31 @@ class Instant:
     before: Any = None
 
 
+def cell_of(time: float, window: float) -> float:
+    return float(math.floor(time / window)) if window else time
+
+
+def _identity(reading: Observation) -> tuple[str, float, str]:
+    value = float(reading.value) if isinstance(reading.value, int) else reading.value
+    return reading.sensor, reading.time, repr((value, reading.sd, reading.trust, reading.covariance, reading.origin))
+
+
+def _repeats(readings: list[Observation], known: list[Observation]) -> list[Observation]:
+    seen = {_identity(reading) for reading in known}
+    repeats = []
+    for reading in readings:
+        if _identity(reading) in seen:
+            repeats.append(reading)
+        seen.add(_identity(reading))
+    return repeats
+
+
 def _canonical(readings: list[Observation]) -> list[Observation]:
     """One order for any arrival order, so that sums give the same bits. Exact repeats are dropped."""
     by_sensor = {reading.sensor: reading for reading in readings}
     if len(by_sensor) == len(readings):
         return [by_sensor[sensor] for sensor in sorted(by_sensor)]
-    distinct = {(r.sensor, r.time, repr((r.value, r.sd, r.trust, r.covariance))): r for r in readings}
+    distinct = {_identity(reading): reading for reading in readings}
     return [distinct[key] for key in sorted(distinct)]
 
 
@@ -42,20 +61,19 @@ class Timeline:
         self.window = estimator.spec.window
         self.instants: list[Instant] = []
         self.newest = -math.inf
-        self.closed = -math.inf  # the last cell that can no longer be reopened
+        self.closed = -math.inf  # the time of the last instant that can no longer be reopened
         self.since_checkpoint = 0
 
     def cell(self, time: float) -> float:
-        return float(math.floor(time / self.window)) if self.window else time
+        return cell_of(time, self.window)
 
     def is_too_late(self, time: float) -> bool:
-        cell = self.cell(time)
-        if cell <= self.closed:
+        if time <= self.closed:
             return True
-        return time < self.newest - self.estimator.spec.lateness and cell != self.cell(self.newest)
+        return time < self.newest - self.estimator.spec.lateness and self.cell(time) != self.cell(self.newest)
 
-    def add(self, readings: list[Observation]) -> int:
-        """Applies readings that share a cell and are not too late. Returns how many were new."""
+    def add(self, readings: list[Observation]) -> list[Observation]:
+        """Applies readings that share a cell and are not too late. Returns those that were repeats."""
         cell = self.cell(readings[0].time)
         instants = self.instants
         if not instants or cell > instants[-1].cell:
@@ -67,7 +85,7 @@ class Timeline:
             self.since_checkpoint += 1
             self.estimator.update(instant.time, instant.readings)
             self.newest = instant.time
-            return len(instant.readings)
+            return [] if len(instant.readings) == len(readings) else _repeats(readings, [])
 
         index = bisect_left(instants, cell, key=lambda instant: instant.cell)
         joins = instants[index].cell == cell
@@ -77,7 +95,9 @@ class Timeline:
             revised.before = self._rewind(index)
             instants[index : index + joins] = [revised]
             self._reapply(index)
-        return len(revised.readings) - len(known)
+            # Each revision keeps a checkpoint, and these are large.
+            self._close_old_instants()
+        return [] if len(revised.readings) == len(known) + len(readings) else _repeats(readings, known)
 
     def _instant(self, cell: float, readings: list[Observation]) -> Instant:
         return Instant(cell, max([reading.time for reading in readings]), _canonical(readings))
@@ -114,13 +134,13 @@ class Timeline:
     def _close_old_instants(self) -> None:
         keep = self._first_needed()
         if keep:
-            self.closed = self.instants[keep - 1].cell
+            self.closed = self.instants[keep - 1].time
             del self.instants[:keep]
 
     def seal(self) -> None:
         """Makes the past final, so that no rollback can undo a change made to the estimator directly."""
         if self.instants:
-            self.closed = self.instants[-1].cell
+            self.closed = self.newest
             self.instants = []
 
     def save(self) -> dict[str, Any]:
@@ -129,21 +149,19 @@ class Timeline:
         open_instants = self.instants[keep:]
         return {
             "state": self.estimator.save(),
-            "times": to_plain([self.newest, self.instants[keep - 1].cell if keep else self.closed]),
-            "window": self.window,
+            "times": to_plain([self.newest, self.instants[keep - 1].time if keep else self.closed]),
             "before": open_instants[0].before if open_instants else None,
             "instants": [to_plain(instant.readings) for instant in open_instants],
         }
 
-    def load(self, saved: dict[str, Any]) -> None:
+    def load(self, saved: dict[str, Any], revisable: bool) -> None:
+        """Instants that were formed under other declarations cannot be applied again, so they are not `revisable`."""
         self.estimator.load(saved["state"])
         self.newest, self.closed = from_plain(saved["times"])
-        instants = from_plain(saved["instants"])
-        sensors = self.estimator.spec.sensors
-        if saved["window"] != self.window or any(r.sensor not in sensors for readings in instants for r in readings):
-            # The open instants were formed under other declarations, so they cannot be applied again.
-            self.instants, self.closed = [], self.cell(self.newest) if self.newest > -math.inf else -math.inf
+        if not revisable:
+            self.closed = self.newest
             return
+        instants = from_plain(saved["instants"])
         self.instants = [self._instant(self.cell(readings[0].time), readings) for readings in instants]
         self.since_checkpoint = len(self.instants)
         if self.instants:
