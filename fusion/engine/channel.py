@@ -65,6 +65,8 @@ class Channel:
 
     def _screen(self, reading: Observation, out: list[Output]) -> Observation:
         """An unusable reading goes on without its value: it still shows that the sensor is alive."""
+        if reading.offline:
+            return reading
         objection = ("no value", "") if reading.value is None else self.estimator.objection(reading)
         if objection is None:
             return reading

@@ -121,13 +121,18 @@ class BeliefManager:
         return [record for record in latest if record is not None]
 
     def reset(self, estimate: str, sensor: str) -> list[Output]:
-        """Forgets all that was learned of a sensor, as after a probe is replaced. The past can no longer be revised."""
-        channel = self._channels.get(estimate)
-        if channel is None or sensor not in channel.spec.sensors:
+        """Forgets all that was learned of a sensor, as after a probe is replaced. The past can no longer be revised.
+
+        A fleet's name stands for all its members. Returns the revised records and their events.
+        """
+        spec = self._channels[estimate].spec if estimate in self._channels else self._specs.get(estimate)
+        if spec is None or sensor not in spec.sensors:
             raise ValueError(f"there is no sensor {sensor!r} in an estimate {estimate!r}")
         out: list[Output] = []
-        channel.reset(sensor, out)
-        self._settle(estimate)
+        members = [name for name in self._channels if fleet_of(name, (estimate,))] if estimate in self._fleets else None
+        for name in [estimate] if members is None else sorted(members):
+            self._channels[name].reset(sensor, out)
+            self._settle(name)
         return out
 
     def save(self) -> dict[str, Any]:
@@ -217,7 +222,8 @@ class BeliefManager:
         elif not is_in_shard(name, self._fleets[fleet].shard):
             pass
         elif reading.value is None:
-            out.append(Skipped(reading.time, name, reading.sensor, "no value"))
+            if not reading.offline:
+                out.append(Skipped(reading.time, name, reading.sensor, "no value"))
         elif self._sizes[fleet] >= limit:
             detail = f"{fleet} has {limit:,} members; raise its `limit`, or shorten its `idle`"
             out.append(Skipped(reading.time, name, reading.sensor, "fleet is full", detail))

@@ -13,9 +13,11 @@ LARGEST_VALUE: Final = 1e50
 
 
 @dataclass(frozen=True, slots=True)
-class Origin:
+class Provenance:
     """What a reading that is itself an estimate's record says beside its value. `via` names all that fed into it."""
 
+    kind: str
+    unit: str | None = None
     status: str = "ok"
     expires: float | None = None
     via: tuple[str, ...] = ()
@@ -40,7 +42,7 @@ class Observation:
     trust: float = 1.0
     estimate: str | None = None
     covariance: tuple[tuple[float, ...], ...] | None = None
-    origin: Origin | None = None
+    provenance: Provenance | None = None
     offline: bool = False
 
     def __post_init__(self) -> None:

@@ -31,7 +31,8 @@ def cell_of(time: float, window: float) -> float:
 
 def _identity(reading: Observation) -> tuple[str, float, str]:
     value = float(reading.value) if isinstance(reading.value, int) else reading.value
-    return reading.sensor, reading.time, repr((value, reading.sd, reading.trust, reading.covariance, reading.origin))
+    notes = reading.sd, reading.trust, reading.covariance, reading.provenance, reading.offline
+    return reading.sensor, reading.time, repr((value, notes))
 
 
 def _repeats(readings: list[Observation], known: list[Observation]) -> list[Observation]:

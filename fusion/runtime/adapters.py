@@ -10,6 +10,7 @@ from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Protocol
 
+from fusion.engine.observation import Provenance
 from fusion.engine.record import Event, Record
 from fusion.runtime.errors import InputError, suggestion
 from fusion.runtime.tally import Tally, log
@@ -48,6 +49,7 @@ class Sample:
     place: str = ""
     repeat: bool = False
     offline: bool = False
+    provenance: Provenance | None = None
 
 
 class Inbox(Protocol):

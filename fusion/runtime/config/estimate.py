@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
+from fusion.engine.fleet import Fleet
 from fusion.engine.observation import Value
 from fusion.engine.spec import DEFAULT_LATENESS, Estimate, Kind, Sensor
 from fusion.runtime.config.fields import (
@@ -17,8 +18,10 @@ from fusion.runtime.config.fields import (
     Section,
     Size,
 )
+from fusion.runtime.config.fleet import FleetConfig
 from fusion.runtime.config.inputs import SensorInput
 from fusion.runtime.errors import InputError
+from fusion.runtime.placeholders import check_topic, placeholders
 from fusion.runtime.units import Conversion, conversion
 
 
@@ -35,6 +38,15 @@ class SensorConfig(SensorInput):
     timeout: PositiveDuration | None = None
     deadband: Size | None = None
     heartbeat: PositiveDuration | None = None
+
+    def topic_keys(self) -> dict[str, str]:
+        """The keys that hold a topic, and so may hold placeholders."""
+        topics = {key: getattr(self, key, None) for key in ("topic", "availability")}
+        return {key: topic for key, topic in topics.items() if isinstance(topic, str)}
+
+    def column_names(self) -> tuple[str, ...]:
+        column: str | tuple[str, ...] = self.column or ()
+        return (column,) if isinstance(column, str) else column
 
     def to_engine(self, units: Conversion) -> Sensor:
         def converted(size: float | None) -> float | None:
@@ -76,10 +88,25 @@ class EstimateConfig(Section):
     learn: bool = True
     window: Duration = 0.0
     lateness: Duration = DEFAULT_LATENESS
+    fleet: FleetConfig = FleetConfig.model_construct()
     sensors: Mapping[str, SensorConfig] = Field(min_length=1)
 
     def engine_kind(self) -> Kind:
         raise NotImplementedError
+
+    def placeholders(self) -> list[str]:
+        """Those that make this a fleet, in the order in which their values name a member."""
+        for sensor in self.sensors.values():
+            for text in (sensor.topic or "", *sensor.column_names()):
+                if "{" in text and (found := placeholders(text)):
+                    return found
+        return []
+
+    def columns(self, sensor: str) -> tuple[str, ...]:
+        """The sensor's columns in a log. In a fleet, one with no placeholder is read as `KEY/COLUMN`."""
+        keys = "".join(f"{{{key}}}/" for key in self.placeholders())
+        columns = self.sensors[sensor].column_names() or (sensor,)
+        return tuple(column if not keys or placeholders(column) else keys + column for column in columns)
 
     def published_unit(self) -> str | None:
         """The declared unit, or else the first that a sensor declares."""
@@ -101,7 +128,26 @@ class EstimateConfig(Section):
             learn=self.learn,
             window=self.window,
             lateness=self.lateness,
+            fleet=Fleet(limit=self.fleet.limit, idle=self.fleet.idle) if self.placeholders() else None,
         )
+
+    @model_validator(mode="after")
+    def _placeholders_agree(self) -> Self:
+        keys = self.placeholders()
+        if not keys and "fleet" in self.model_fields_set:
+            raise KeyedError('a fleet needs a placeholder in its topics or columns, such as "uwb/{tag}/range"', "fleet")
+        for name, sensor in self.sensors.items() if keys else ():
+            for key, text in [*sensor.topic_keys().items(), *(("column", column) for column in self.columns(name))]:
+                found = set(placeholders(text))
+                try:
+                    if found != set(keys) and not (key == "availability" and found < set(keys)):
+                        wanted = " and ".join(f"{{{key}}}" for key in keys)
+                        raise ValueError(f"every sensor of this fleet needs {wanted} here, and no other placeholder")
+                    if key != "column":
+                        check_topic(text)
+                except ValueError as error:
+                    raise KeyedError(str(error), "sensors", name, key) from None
+        return self
 
     @model_validator(mode="after")
     def _suits_the_engine(self) -> Self:

@@ -1,15 +1,19 @@
 """The whole configuration file."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from dataclasses import replace
+from typing import Annotated, Any, Self
 
-from pydantic import Field, PlainValidator
+from pydantic import Field, PlainValidator, model_validator
 
+from fusion.engine.fleet import fleet_of, is_in_shard
 from fusion.engine.spec import Estimate
 from fusion.runtime.config.estimate import EstimateConfig
 from fusion.runtime.config.fields import Section, TopicName
+from fusion.runtime.config.fleet import Shard
 from fusion.runtime.config.kinds import estimate_of_its_kind
 from fusion.runtime.config.mqtt import MqttConfig
+from fusion.runtime.config.wiring import refuse_loops, refuse_shared_names
 
 
 class Config(Section):
@@ -17,8 +21,39 @@ class Config(Section):
 
     mqtt: MqttConfig = Field(default_factory=MqttConfig)
     estimates: Mapping[TopicName, Annotated[EstimateConfig, PlainValidator(estimate_of_its_kind)]] = Field(min_length=1)
+    shard: Shard | None = None
     sources: Mapping[str, Mapping[str, Any]] = {}
     sinks: Mapping[str, Mapping[str, Any]] = {}
 
     def to_engine(self) -> dict[str, Estimate]:
-        return {name: estimate.to_engine() for name, estimate in self.estimates.items()}
+        specs = {name: estimate.to_engine() for name, estimate in self.own_estimates().items()}
+        for name, spec in specs.items():
+            if spec.fleet is not None:
+                specs[name] = replace(spec, fleet=replace(spec.fleet, shard=self.own_part()))
+        return specs
+
+    def own_part(self) -> tuple[int, int]:
+        """`shard` as the engine counts it, from 0."""
+        index, count = self.shard or (0, 1)
+        return index % count, count
+
+    def own_estimates(self) -> dict[str, EstimateConfig]:
+        """This shard's. Every shard has each fleet, and a part of its members."""
+        part = self.own_part()
+        return {name: e for name, e in self.estimates.items() if is_in_shard(name, part) or e.placeholders()}
+
+    def estimate_of(self, name: str) -> EstimateConfig:
+        """The entry that declares an estimate, or the fleet of which it is a member."""
+        return self.estimates[name if name in self.estimates else fleet_of(name, self.estimates) or name]
+
+    def topic_of(self, estimate: str) -> str:
+        return f"{self.mqtt.prefix}/estimates/{estimate}"
+
+    def status_topic(self) -> str:
+        return f"{self.mqtt.prefix}/status" + ("" if self.shard is None else f"/{self.shard[0]}")
+
+    @model_validator(mode="after")
+    def _is_well_wired(self) -> Self:
+        refuse_shared_names(self.estimates)
+        refuse_loops(self.estimates, self.mqtt.prefix)
+        return self

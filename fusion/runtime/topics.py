@@ -1,0 +1,82 @@
+"""MQTT topic filters, and an index that finds those matching a topic without trying each."""
+
+from collections.abc import Iterable
+from typing import Generic, TypeVar
+
+Item = TypeVar("Item")
+
+
+def topic_matches(pattern: str, topic: str) -> bool:
+    """MQTT's rule: + is any one level, and # is the rest."""
+    wanted, levels = pattern.split("/"), topic.split("/")
+    if topic.startswith("$") and wanted[0] in ("+", "#"):
+        return False
+    if wanted[-1] == "#":
+        wanted, levels = wanted[:-1], levels[: len(wanted) - 1]
+    return len(wanted) == len(levels) and all(w in ("+", level) for w, level in zip(wanted, levels, strict=True))
+
+
+class TopicIndex(Generic[Item]):
+    """A tree of filters with one level at each node."""
+
+    __slots__ = ("_children", "_items")
+
+    def __init__(self) -> None:
+        self._children: dict[str, TopicIndex[Item]] = {}
+        self._items: list[Item] = []
+
+    def add(self, pattern: str, item: Item) -> None:
+        node = self
+        for level in pattern.split("/"):
+            if level not in node._children:
+                node._children[level] = TopicIndex()
+            node = node._children[level]
+        node._items.append(item)
+
+    def matching(self, topic: str) -> list[Item]:
+        """The items whose filter matches a topic. Given a filter, those whose filter matches all that it does."""
+        found: list[Item] = []
+        nodes = [self]
+        wild = not topic.startswith("$")
+        for level in topic.split("/"):
+            deeper = []
+            for node in nodes:
+                children = node._children
+                if wild and "#" in children:
+                    found += children["#"]._items
+                if wild and level != "#" and "+" in children:
+                    deeper.append(children["+"])
+                if level in children and level not in ("+", "#"):
+                    deeper.append(children[level])
+            if not deeper:
+                return found
+            nodes, wild = deeper, True
+        for node in nodes:
+            found += node._items
+            if "#" in node._children:
+                found += node._children["#"]._items
+        return found
+
+    def overlapping(self, pattern: str) -> list[Item]:
+        """The items whose filter shares some topic with a pattern that has no #."""
+        found: list[Item] = []
+        nodes = [self]
+        for level in pattern.split("/"):
+            found += [item for node in nodes if "#" in node._children for item in node._children["#"]._items]
+            nodes = [
+                node._children[name]
+                for node in nodes
+                for name in (node._children if level == "+" else (level, "+"))
+                if name != "#" and name in node._children
+            ]
+        ends = nodes + [node._children["#"] for node in nodes if "#" in node._children]
+        return found + [item for node in ends for item in node._items]
+
+
+def without_covered(patterns: Iterable[str]) -> list[str]:
+    """Leaves out each filter that another covers: a broker may send a message once for every filter that it matches."""
+    distinct = list(dict.fromkeys(patterns))
+    index: TopicIndex[str] = TopicIndex()
+    for pattern in distinct:
+        index.add(pattern, pattern)
+    return [pattern for pattern in distinct if index.matching(pattern) == [pattern]]
