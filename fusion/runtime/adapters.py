@@ -23,12 +23,17 @@ __all__ = ["Decoder", "Inbox", "LogOptions", "LogReader", "Message", "Outbox", "
 
 @dataclass(frozen=True, slots=True)
 class Message:
-    """Bytes as a transport delivered them. `received` is in Unix seconds."""
+    """Bytes as a transport delivered them. `received` is in Unix seconds.
+
+    A transport that may deliver a message again numbers each `packet` from 1, and marks a later attempt `redelivered`.
+    """
 
     topic: str
     payload: bytes
     received: float
     retained: bool = False
+    packet: int = 0
+    redelivered: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,8 +58,11 @@ class Sample:
 
 
 class Inbox(Protocol):
-    async def put(self, message: Message) -> None:
-        """Hands a message to the daemon, waiting while its queue is full."""
+    async def put(self, message: Message, acknowledge: Callable[[], object] | None = None) -> None:
+        """Hands a message to the daemon, waiting while its queue is full.
+
+        The daemon calls `acknowledge`, in order of arrival, once the message is as safe as it can make it.
+        """
 
 
 class Outbox(Protocol):

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Final
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
 from fusion.runtime.errors import suggestion
 
@@ -56,6 +57,12 @@ def _topic_safe(name: str) -> str:
     return name
 
 
+def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    """A relative path starts at the folder of the file that holds it, wherever the command is run."""
+    return Path((info.context or {}).get("folder", ""), path.expanduser())
+
+
+FilePath = Annotated[Path, AfterValidator(_beside_the_file)]
 Duration = Annotated[float, BeforeValidator(parse_duration), Field(ge=0)]
 PositiveDuration = Annotated[Duration, Field(gt=0)]
 Fraction = Annotated[float, Field(ge=0, le=1)]

@@ -60,7 +60,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 def validate(model: type[Model], table: Mapping[str, Any], file: str = "", keys: Sequence[str] = ()) -> Model:
     """`keys` lead to `table` within the file."""
     try:
-        return model.model_validate(table)
+        return model.model_validate(table, context={"folder": Path(file).parent})
     except ValidationError as error:
         lines = [_explain(problem, keys) for problem in error.errors()[:_MOST_ERRORS_SHOWN]]
         raise InputError("\n".join(f"{file}: {line}" if file else line for line in lines)) from None

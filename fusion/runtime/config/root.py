@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, Self
 
-from pydantic import Field, PlainValidator, model_validator
+from pydantic import Field, ModelWrapValidatorHandler, PlainValidator, PrivateAttr, model_validator, model_validator
 
 from fusion.engine.fleet import fleet_of, is_in_shard
 from fusion.engine.spec import Estimate
@@ -13,6 +13,7 @@ from fusion.runtime.config.fields import Section, TopicName
 from fusion.runtime.config.fleet import Shard
 from fusion.runtime.config.kinds import estimate_of_its_kind
 from fusion.runtime.config.mqtt import MqttConfig
+from fusion.runtime.config.operation import HealthConfig, LimitsConfig, StateConfig
 from fusion.runtime.config.wiring import refuse_loops, refuse_shared_names
 
 
@@ -24,6 +25,25 @@ class Config(Section):
     shard: Shard | None = None
     sources: Mapping[str, Mapping[str, Any]] = {}
     sinks: Mapping[str, Mapping[str, Any]] = {}
+    state: StateConfig = Field(default_factory=StateConfig)
+    limits: LimitsConfig = Field(default_factory=LimitsConfig)
+    health: HealthConfig | None = None
+    _written: Any = PrivateAttr(None)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_as_written(cls, table: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
+        config = handler(table)
+        if isinstance(table, Mapping):
+            config._written = table["estimates"]
+        return config
+
+    def declarations(self) -> dict[str, Any]:
+        """All that decides the records, and nothing of the broker, as a table that gives this configuration again."""
+        return {"estimates": self._written, "limits": {"backlog": self.limits.backlog}}
+
+    def status_topic(self) -> str:
+        return f"{self.mqtt.prefix}/status"
 
     def to_engine(self) -> dict[str, Estimate]:
         specs = {name: estimate.to_engine() for name, estimate in self.own_estimates().items()}
