@@ -12,7 +12,9 @@ from fusion.runtime.adapters import Outbox
 from fusion.runtime.daemon import Daemon
 from fusion.runtime.supervision import supervise
 from fusion.simulation.scenario import load_scenario
-from fusion_adapters.broker import with_broker
+from fusion.web.access import DEFAULT_PORT
+from fusion.web.sink import WebSink
+from fusion_adapters.broker import free_port, with_broker
 from fusion_adapters.simulated import publish
 
 
@@ -30,11 +32,12 @@ class TableSink:
 async def demonstrate() -> None:
     scenario = load_scenario("demo")
     async with with_broker(scenario.config()) as config:
+        page = WebSink({"port": free_port(DEFAULT_PORT)}, config)
         host, port = config.mqtt.address()
         print(scenario.description)
         print(f"Subscribe with: mosquitto_sub -h {host} -p {port} -t '{config.mqtt.prefix}/#' -v\n", flush=True)
         with Live(console=Console(), auto_refresh=False) as live:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(Daemon(config, sinks={"table": TableSink(live)}).run())
+                tasks.create_task(Daemon(config, sinks={"table": TableSink(live), "web": page}).run())
                 sensors = partial(publish, scenario, scenario.seed, config.mqtt, repeat=True)
                 tasks.create_task(supervise("simulated sensors", sensors))

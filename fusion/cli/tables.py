@@ -1,41 +1,98 @@
 """Records as a table for people."""
 
-from collections.abc import Iterable, Mapping
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 from typing import Any, Final
 
-from rich.table import Table
+from rich.console import Console
+from rich.table import Column, Table
 from rich.text import Text
 
 from fusion.runtime.errors import printable
+from fusion.trust import wording
 
 _COLOURS: Final = {"ok": "green", "starting": "cyan", "degraded": "yellow"}
+# With more estimates than this, only those in trouble are listed.
+MOST_IN_FULL: Final = 30
+MOST_LISTED: Final = 200
+# A pipe has no edge, so nothing is wrapped in one and `grep` sees whole rows.
+_PIPE_WIDTH: Final = 10_000
+# A millionth of a degree is 11 cm.
+_DEGREE_DECIMALS: Final = 6
 
 
-def _number(value: Any, digits: int) -> str:
+def _number(value: Any, doubt: Any) -> str:
+    """To the second digit of `doubt`."""
     if isinstance(value, list | tuple):
-        return ", ".join(_number(part, digits) for part in value)
-    return "" if value is None else f"{value:.{digits}g}" if isinstance(value, float | int) else str(value)
+        doubts = doubt if isinstance(doubt, list | tuple) and len(doubt) == len(value) else [doubt] * len(value)
+        return ", ".join(map(_number, value, doubts))
+    if not isinstance(value, float | int):
+        return "" if value is None else str(value)
+    if isinstance(doubt, float | int) and 1e-6 < abs(doubt) < 1e12:
+        return f"{value:z.{max(1 - math.floor(math.log10(abs(doubt))), 0)}f}"
+    return f"{value:.{2 if doubt == value else 6}g}"
 
 
-def _text(words: str, style: str = "") -> Text:
-    return Text(printable(words), style)
+def _value(record: Mapping[str, Any]) -> str:
+    value, sd, unit = record.get("value"), record.get("sd"), record.get("unit")
+    match record:
+        case {"value": None}:
+            return ""
+        case {"value": str(), "probabilities": dict(shares)} if isinstance(shares.get(value), float | int):
+            return f"{value} (p = {shares[value]:.3f})"
+        case {"frame": "geodetic", "value": [float(latitude), float(longitude), *altitude]}:
+            words = ", ".join([f"{latitude:.{_DEGREE_DECIMALS}f}°", f"{longitude:.{_DEGREE_DECIMALS}f}°"])
+            words += f", {_number(altitude, 1.0)} m" if altitude else ""
+            return words if sd is None else f"{words} ± {_number(sd, sd)} m"
+    words = _number(value, sd) if sd is None else f"{_number(value, sd)} ± {_number(sd, sd)}"
+    return f"{words} {unit}" if unit else words
+
+
+def _text(words: object, style: str = "") -> Text:
+    return Text(printable(str(words)), style)
 
 
 def _status(status: str) -> Text:
     return _text(status, _COLOURS.get(status, "red"))
 
 
-def records_table(records: Iterable[Mapping[str, Any]]) -> Table:
+def records_table(records: Iterable[Mapping[str, Any]], now: float | None = None) -> Table:
     """One row for each estimate and for each of its sensors, from records in their JSON form."""
-    table = Table("", "value", "status", "trust", "noise", "bias", "why", box=None)
+    sizes = [Column(title, justify="right", overflow="fold") for title in ("trust", "noise", "bias")]
+    name, value, status, why = (Column(title, overflow="fold") for title in ("", "value ± sd", "status", "why"))
+    status.no_wrap = True
+    table = Table(name, value, status, *sizes, why, box=None, pad_edge=False)
     for record in records:
-        value = _number(record["value"], 4)
-        if record["sd"] is not None:
-            value += f" ± {_number(record['sd'], 2)}"
-        if value and record["unit"]:
-            value += f" {record['unit']}"
-        table.add_row(_text(record["estimate"], "bold"), _text(value, "bold"), _status(record["status"]))
-        for name, sensor in record["sensors"].items():
-            sizes = (f"{sensor['trust']:.2f}", _number(sensor["noise"], 2), _number(sensor["bias"], 2))
-            table.add_row(_text(f"  {name}"), "", _status(sensor["status"]), *sizes, _text(sensor.get("reason", "")))
+        remarks = [str(record["reason"])] if record.get("reason") else []
+        if now is not None:
+            age = max(now - datetime.fromisoformat(record["time"]).timestamp(), 0.0)
+            remarks.append(f"updated {wording.duration(round(age))} ago")
+        heading = (_text(record["estimate"], "bold"), _text(_value(record), "bold"), _status(record["status"]))
+        table.add_row(*heading, "", "", "", _text("; ".join(remarks)))
+        for sensor, report in record["sensors"].items():
+            trust, noise, bias = report["trust"], report["noise"], report["bias"]
+            learned = (_number(trust, 0.1), _number(noise, noise), _number(bias, noise or bias))
+            table.add_row(
+                _text(f"  {sensor}"), "", _status(report["status"]), *learned, _text(report.get("reason", ""))
+            )
     return table
+
+
+def print_records(records: Sequence[Mapping[str, Any]], now: float) -> None:
+    """A few estimates in full; of a fleet, the counts and those that need a look."""
+    listed = records
+    if len(records) > MOST_IN_FULL:
+        troubled = [record for record in records if record["status"] != "ok"]
+        listed = sorted(troubled, key=lambda record: record["status"] in ("stale", "starting"))[:MOST_LISTED]
+    if listed:
+        console = Console()
+        if not console.is_terminal:
+            console.width = _PIPE_WIDTH
+        console.print(records_table(listed, now))
+    if len(listed) < len(records):
+        counts = ", ".join(f"{n:,} {status}" for status, n in Counter(r["status"] for r in records).most_common())
+        print(printable(f"{counts}; --estimates or --json shows the {len(records) - len(listed):,} not listed"))
+    elif not records:
+        print("no estimate has a record yet")

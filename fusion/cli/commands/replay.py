@@ -6,6 +6,7 @@ import typer
 
 from fusion.cli import logs as reading
 from fusion.cli.terminal import write_records
+from fusion.engine.record import Record
 from fusion.runtime.errors import InputError
 
 
@@ -14,6 +15,9 @@ def command(
     config: Annotated[Path | None, typer.Option("--config", "-c", help="The TOML configuration.")] = None,
     sensors: Annotated[str | None, typer.Option(help="With no configuration, fuse the sensors that match.")] = None,
     out: Annotated[Path | None, typer.Option("--out", "-o", help="A .jsonl or .csv file.")] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="HTML", help="Write the findings and charts to a file.")
+    ] = None,
     timezone: reading.Timezone = None,
     date_order: reading.DateOrder = None,
     repeated_hour: reading.RepeatedHour = None,
@@ -33,6 +37,10 @@ def command(
         raise InputError("--sensors chooses sensors where there is no configuration; leave out it or -c")
     if out is not None and out.resolve() in [path.resolve() for path in paths]:
         raise InputError(f"{out} is also an input; choose another name for the output")
+    if report is not None:
+        from fusion.web.report import Report, check_destination
+
+        check_destination(report, paths)
     settings = None if config is None else load_config(config)
     options = reading.log_options(timezone, date_order, repeated_hour, decimal, time_column, period, sheet)
     tally = Tally()
@@ -40,6 +48,12 @@ def command(
         logs = read_logs(paths, options, tally, lambda count: progress.show("checking", count))
         settings = settings or default_config(logs, sensors)
         seen = progress.through("replaying", observations(logs, settings, tally), logs.count)
-        outputs = replay(seen, settings, tally)
-        count = write_records(outputs, out)
+        gathered = None if report is None else Report(settings, ", ".join(path.name for path in paths))
+        outputs = replay(seen if gathered is None else gathered.hearing(seen), settings, tally)
+        if gathered is not None:
+            outputs = gathered.following(outputs)
+        # A report takes the place of standard output, as a file does.
+        count = write_records(outputs, out) if out or not report else sum(isinstance(o, Record) for o in outputs)
+    if gathered is not None and report is not None:
+        gathered.write(report)
     log.info("%s; wrote %s records", tally.summary(), f"{count:,}")

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from fusion.cli.terminal import run_until_stopped, write_records
-from fusion.runtime.errors import printable
+from fusion.runtime.errors import InputError, printable
 from fusion.trust import wording
 
 
@@ -12,6 +12,9 @@ def command(
     scenario: Annotated[str | None, typer.Argument(help="A shipped scenario or a file. Left out: list them.")] = None,
     seed: Annotated[int | None, typer.Option(min=0, help="In place of the scenario's own.")] = None,
     out: Annotated[Path | None, typer.Option("--out", "-o", help="Write the records to a .jsonl or .csv file.")] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="HTML", help="Write the findings and charts to a file.")
+    ] = None,
     publish: Annotated[str | None, typer.Option(metavar="URL", help="Play it in real time to this broker.")] = None,
 ) -> None:
     """Run a scenario, and score it against its truth."""
@@ -27,6 +30,12 @@ def command(
         return
     loaded = load_scenario(scenario)
     seed = loaded.seed if seed is None else seed
+    if report is not None:
+        from fusion.web.report import check_destination
+
+        if publish is not None:
+            raise InputError("--publish plays the scenario and fuses nothing, so there is no report; leave one out")
+        check_destination(report)
     if publish is not None:
         from fusion.runtime.supervision import surely_cancellable
         from fusion_adapters import simulated
@@ -38,6 +47,10 @@ def command(
     outcome = score(simulate(loaded, seed))
     if out is not None:
         write_records(outcome.records, out)
+    if report is not None:
+        from fusion.web.simulated import report_of
+
+        report_of(outcome, f"{scenario}, seed {seed}. {loaded.description}").write(report)
     print(printable(f"{scenario}, seed {seed}. {loaded.description}"))
     for event in outcome.events:
         if event.sensor is not None:

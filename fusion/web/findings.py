@@ -1,0 +1,74 @@
+"""What a run showed, in words: which sensors to check, since when, and by how much."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from fusion.trust import wording
+from fusion.web.history import History
+from fusion.web.troubles import Troubles
+
+
+@dataclass(frozen=True, slots=True)
+class Clock:
+    """Tells times as dates in UTC, or as the time since an `origin` where a run has no real dates."""
+
+    origin: float | None = None
+
+    def __call__(self, time: float) -> str:
+        if self.origin is None:
+            date = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=int(time))
+            return f"{date:%Y-%m-%d %H:%M:%S} UTC"
+        minutes, seconds = divmod(int(time - self.origin), 60)
+        return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    estimate: str
+    sensor: str | None
+    status: str
+    ongoing: bool
+    seconds: float
+    when: str
+    reason: str
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _finding(history: History, sensor: str | None, troubles: Troubles, clock: Clock) -> Finding:
+    end, total = history.end, troubles.total(history.end)
+    spell = troubles.current or troubles.longest(end)
+    length = wording.duration(spell.length(end))
+    if spell.end is None:
+        when = f"Since {clock(spell.start)}, and still at the end, {length} later."
+    else:
+        when = f"For {length}, from {clock(spell.start)} to {clock(spell.end)}."
+    if troubles.count > 1:
+        share = total / (end - history.start or 1.0)
+        when += (
+            f" It had {troubles.count:,} spells of trouble, {wording.duration(total)} in all ({share:.0%} of the run)"
+        )
+        when += "." if troubles.first == spell.start else f", the first at {clock(troubles.first)}."
+    return Finding(history.name, sensor, spell.status, spell.end is None, total, when, spell.reason)
+
+
+def findings(histories: Iterable[History], clock: Clock) -> list[Finding]:
+    """The most pressing first: faults before silences, what lasts to the end before what passed, then the longest."""
+    found = [
+        _finding(history, sensor, troubles, clock)
+        for history in histories
+        for sensor, troubles in history.troubles.items()
+    ]
+    return sorted(found, key=lambda f: (f.status == "stale", not f.ongoing, -f.seconds, f.estimate, f.sensor or ""))
+
+
+def verdict(found: list[Finding], sensors: int) -> str:
+    suspects = [finding for finding in found if finding.sensor is not None]
+    if suspects:
+        return f"Check {len(suspects):,} of {counted(sensors, 'sensor')}"
+    if any(finding.status == "conflict" for finding in found):
+        return "The sensors disagree, and nothing shows which is right"
+    return f"No fault was found in {counted(sensors, 'sensor')}"

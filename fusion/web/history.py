@@ -1,0 +1,203 @@
+"""One estimate's past, as the charts need it. The live page and the report both draw from this."""
+
+import heapq
+import math
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Final
+
+from fusion.engine.observation import Observation, Value
+from fusion.engine.record import Event, Record
+from fusion.runtime.config import Config
+from fusion.runtime.config.estimate import EstimateConfig
+from fusion.runtime.units import conversion
+from fusion.web.series import MISSING, Resolution, Row, Series, Spikes
+from fusion.web.troubles import Troubles
+
+MOST_EVENTS: Final = 200
+# A change of trust smaller than this is under a pixel.
+VISIBLE_TRUST: Final = 0.01
+# Up to this many sensors each get the whole budget of a chart; more of them share it.
+FULL_SENSORS: Final = 8
+# However many share it, each keeps this many columns.
+FEWEST_COLUMNS: Final = 32
+# On a sphere of the Earth's mean radius, which is within 0.6% everywhere.
+METRES_PER_DEGREE: Final = 111_195.0
+# `degraded` is left out: it only repeats a sensor's trouble.
+_ESTIMATE_TROUBLES: Final = ("conflict", "stale")
+
+
+@dataclass(frozen=True, slots=True)
+class Budget:
+    """How much of an estimate is kept, or sent: columns of time, and spikes beyond the columns' extremes."""
+
+    columns: int
+    spikes: int = 0
+    memory: float = math.inf
+
+    def for_each_of(self, sensors: int) -> "Budget":
+        columns = max(self.columns * FULL_SENSORS // max(sensors, FULL_SENSORS), FEWEST_COLUMNS)
+        return Budget(columns, self.spikes, self.memory)
+
+    def series(self, size: int) -> Series:
+        return Series(size, Resolution(self.columns, self.memory))
+
+
+def settings_of(config: Config, estimate: str) -> EstimateConfig | None:
+    try:
+        return config.estimate_of(estimate)
+    except KeyError:
+        return None
+
+
+def _numbers(value: Value) -> Sequence[float]:
+    return () if value is None or isinstance(value, str) else value if isinstance(value, tuple) else (value,)
+
+
+class SensorHistory:
+    def __init__(self, budget: Budget, period: float | None) -> None:
+        self.readings: Series | None = None
+        self.labelled = False
+        self.spikes = Spikes(budget.spikes, period) if budget.spikes else None
+        self.trust = budget.series(1)
+        self.last_trust = math.inf
+
+
+class History:
+    def __init__(self, name: str, settings: EstimateConfig, budget: Budget) -> None:
+        self.name, self.settings = name, settings
+        self.latest: Record | None = None
+        self.start, self.end = math.inf, -math.inf
+        self.values: Series | None = None
+        self.troubles: dict[str | None, Troubles] = {}  # by sensor; `None` is the estimate itself
+        self.sensors: dict[str, SensorHistory] = {}
+        self._budget, self._sensor_budget = budget, budget.for_each_of(len(settings.sensors))
+        self._events: deque[Event] = deque(maxlen=MOST_EVENTS)
+        self._origin: tuple[float, float] | None = None  # latitude and longitude
+        self._states: list[str] = list(getattr(settings, "states", None) or ())
+        self._period = 360 * conversion("°", settings.published_unit()).scale if settings.kind == "angle" else None
+
+    def _sensor(self, name: str) -> SensorHistory:
+        if name not in self.sensors:
+            self.sensors[name] = SensorHistory(self._sensor_budget, self._period)
+        return self.sensors[name]
+
+    def hear(self, reading: Observation) -> None:
+        sensor, value = self._sensor(reading.sensor), reading.value
+        labelled = isinstance(value, str)
+        # An answer such as "a|b" gets the number after the last state's.
+        row = (float([*self._states, value].index(value)),) if isinstance(value, str) else _numbers(value)
+        if not row or not math.isfinite(sum(row)):
+            return
+        if getattr(self.settings.sensors.get(reading.sensor), "measures", None) == "gnss":
+            row = self._in_metres(row)
+        if sensor.readings is None:
+            sensor.readings, sensor.labelled = self._sensor_budget.series(len(row)), labelled
+        if len(row) == len(sensor.readings.values) and labelled == sensor.labelled:
+            sensor.readings.add(reading.time, row)
+            if sensor.spikes is not None and not labelled:
+                sensor.spikes.add(reading.time, row)
+
+    def note(self, output: Record | Event) -> None:
+        self.start, self.end = min(self.start, output.time), max(self.end, output.time)
+        if isinstance(output, Event):
+            self._note_event(output)
+        else:
+            self._note_record(output)
+
+    def _note_record(self, record: Record) -> None:
+        self.latest = record
+        row = self._row(record)
+        if row and self.values is None:
+            self.values = self._budget.series(len(row))
+        if self.values is not None:
+            size = len(self.values.values)
+            self.values.add(record.time, row if len(row) == size else [MISSING] * size, revise=True)
+        for name, report in record.sensors.items():
+            self._note_trust(name, record.time, report.trust)
+            if report.reason is not None:
+                self._note_status(name, record.time, report.status.value, report.reason)
+                if name in self.troubles:
+                    self.troubles[name].explain(report.status.value, report.reason, report.trust)
+
+    def _row(self, record: Record) -> Sequence[float]:
+        """Each state's probability; or else each component and then each standard deviation."""
+        probabilities: Mapping[str, float] | None = record.details.get("probabilities")
+        if probabilities:
+            return [probabilities.get(state, 0.0) for state in self._states]
+        value = _numbers(record.value)
+        if record.details.get("frame") == "geodetic":
+            value = self._in_metres(value)
+        return [*value, *(_numbers(record.sd) or [MISSING] * len(value))]
+
+    def _in_metres(self, place: Sequence[float]) -> Sequence[float]:
+        """East and north of the first place, on a plain map that is true near it; then the altitude, if wanted."""
+        if len(place) < 2:
+            return place
+        latitude, longitude = self._origin = self._origin or (place[0], place[1])
+        east = math.remainder(place[1] - longitude, 360) * math.cos(math.radians(latitude))
+        metres = (east * METRES_PER_DEGREE, (place[0] - latitude) * METRES_PER_DEGREE, *place[2:])
+        return metres[: getattr(self.settings, "dimensions", None)]
+
+    def _note_trust(self, name: str, time: float, trust: float) -> None:
+        sensor = self._sensor(name)
+        if abs(trust - sensor.last_trust) >= VISIBLE_TRUST:
+            sensor.last_trust = trust
+            sensor.trust.add(time, (round(trust, 2),), revise=True)
+
+    def _note_event(self, event: Event) -> None:
+        self._events.append(event)
+        self._note_status(event.sensor, event.time, event.status, event.reason)
+        # A timeout that leaves the estimate's status as it was comes with no record.
+        if event.sensor is not None and event.status == "stale":
+            self._note_trust(event.sensor, event.time, 0.0)
+
+    def _note_status(self, sensor: str | None, time: float, status: str, reason: str) -> None:
+        troubles = self.troubles.get(sensor)
+        if status == "ok" or (sensor is None and status not in _ESTIMATE_TROUBLES):
+            if troubles is not None:
+                troubles.finish(time)
+        elif troubles is None or troubles.current is None or troubles.current.status != status:
+            self.troubles.setdefault(sensor, troubles or Troubles(time)).begin(time, status, reason)
+
+    def export(self, budget: Budget, span: float = math.inf) -> dict[str, Any]:
+        """The last `span` seconds, as the JSON that `static/estimate.js` draws."""
+        since = max(self.start, self.end - min(span, self._budget.memory))
+        each = budget.for_each_of(len(self.sensors))
+        names = [name for name in {**self.settings.sensors, **self.sensors} if name in self.sensors]
+        found = (
+            (trio, name) for name, sensor in self.sensors.items() if sensor.spikes for trio in sensor.spikes.trios()
+        )
+        spikes: dict[str, list[Row]] = {name: [] for name in names}
+        for (_, *rows), name in heapq.nlargest(budget.spikes, found):
+            spikes[name] += rows
+        return {
+            "name": self.name,
+            "record": None if self.latest is None else self.latest.to_dict(),
+            "start": since,
+            "end": self.end,
+            "period": self._period,
+            "origin": self._origin,
+            "states": self._states,
+            "values": None if self.values is None else self.values.export(since, budget.columns),
+            "sensors": [self._export_sensor(name, since, each, spikes[name]) for name in names],
+            "events": [{**event.to_dict(), "time": event.time} for event in reversed(self._events)],
+        }
+
+    def _export_sensor(self, name: str, since: float, budget: Budget, spikes: list[Row]) -> dict[str, Any]:
+        sensor, declared = self.sensors[name], self.settings.sensors.get(name)
+        spells = self.troubles[name].spells if name in self.troubles else ()
+        return {
+            "name": name,
+            "measures": getattr(declared, "measures", None),
+            "anchor": getattr(declared, "anchor", None),
+            "labelled": sensor.labelled,
+            "readings": None if sensor.readings is None else sensor.readings.export(since, budget.columns, spikes),
+            "trust": sensor.trust.export(since, budget.columns),
+            "spells": [
+                {"status": spell.status, "reason": spell.reason, "start": spell.start, "end": spell.end}
+                for spell in spells
+                if spell.end is None or spell.end > since
+            ],
+        }

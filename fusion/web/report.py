@@ -1,0 +1,164 @@
+"""A run as one HTML file that needs nothing else."""
+
+import base64
+import hashlib
+import json
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from html import escape
+from pathlib import Path
+from string import Template
+from typing import Any, Final
+
+from fusion.engine.observation import Observation
+from fusion.engine.record import Event, Record
+from fusion.runtime.config import Config
+from fusion.runtime.errors import InputError, printable
+from fusion.trust import wording
+from fusion.web.assets import SHARED_SCRIPTS, STATIC, chart_library
+from fusion.web.findings import Clock, Finding, counted, findings, verdict
+from fusion.web.history import FEWEST_COLUMNS, Budget, History, settings_of
+from fusion.web.series import MISSING
+
+# One or two columns for each pixel of a wide chart, and as many spikes as a browser draws in about a second.
+BUDGET: Final = Budget(columns=2_000, spikes=30_000)
+# Up to this many estimates each get the whole budget; more of them share it.
+FULL_ESTIMATES: Final = 4
+MOST_CHARTED: Final = 50
+# The first few findings are in view, the next are folded away, and the rest are counted.
+FINDINGS_IN_VIEW: Final = 6
+MOST_FINDINGS: Final = 500
+# Earlier times than this count seconds from some start: they are not dates.
+FIRST_DATE: Final = 1e8
+
+
+def check_destination(path: Path, others: Iterable[Path | None] = ()) -> None:
+    """Fails before a long run, not after it."""
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{path}: a report's name must end in .html")
+    if path.resolve() in [other.resolve() for other in others if other is not None]:
+        raise InputError(f"{path} is also an input or an output; choose another name for the report")
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"{path}: " + ("this is a folder" if path.is_dir() else "its folder does not exist"))
+
+
+class Report:
+    """Gathers a run as it goes by. With an `origin`, times are told as the time since then."""
+
+    def __init__(self, config: Config, title: str, origin: float | None = None) -> None:
+        self._config, self._title, self._origin = config, title, origin
+        self._histories: dict[str, History] = {}
+        self._comparisons: dict[str, dict[str, Any]] = {}
+        self._readings = 0
+        self._scores = ""
+
+    def _history(self, name: str) -> History | None:
+        if name not in self._histories and (settings := settings_of(self._config, name)) is not None:
+            self._histories[name] = History(name, settings, BUDGET)
+        return self._histories.get(name)
+
+    def hearing(self, observations: Iterable[Observation]) -> Iterator[Observation]:
+        for observation in observations:
+            self._readings += 1
+            if (history := self._history(observation.estimate or "")) is not None:
+                history.hear(observation)
+            yield observation
+
+    def following(self, outputs: Iterable[Record | Event]) -> Iterator[Record | Event]:
+        for output in outputs:
+            if (history := self._history(output.estimate)) is not None:
+                history.note(output)
+            yield output
+
+    def compare(self, estimate: str, name: str, times: Sequence[float], rows: Sequence[Sequence[float]]) -> None:
+        """Adds the `truth`, or a baseline's answer. A state is given as its number."""
+        series = BUDGET.series(len(rows[0]))
+        for time, row in zip(times, rows, strict=True):
+            series.add(time, [value if math.isfinite(value) else MISSING for value in row])
+        self._comparisons.setdefault(estimate, {})[name] = series.export(-math.inf, BUDGET.columns)
+
+    def score(self, measure: str, errors: Mapping[str, float], remark: str) -> None:
+        own = errors["fusion"]
+        rows = "".join(
+            f"<tr><th>{escape(method)}</th><td>{error:.3g}</td><td>{f'{error / own:.2f}' if own else '–'}</td></tr>"
+            for method, error in errors.items()
+        )
+        self._scores = (
+            '<section class="card"><h2>Against the truth</h2><table class="scores"><thead><tr><th>Method</th>'
+            f"<th>{escape(measure)}</th><th>÷ fusion</th></tr></thead><tbody>{rows}</tbody></table>"
+            f'<p class="quiet">{escape(remark)}</p></section>'
+        )
+
+    def write(self, path: Path) -> None:
+        try:
+            path.write_text(self._html(), encoding="utf-8", errors="replace", newline="\n")
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}") from None
+
+    def _html(self) -> str:
+        histories = {name: history for name, history in self._histories.items() if history.latest is not None}
+        if not histories:
+            raise InputError("there is nothing to report: the run gave no record")
+        start, end = min(h.start for h in histories.values()), max(h.end for h in histories.values())
+        clock = Clock(0.0 if self._origin is None and 0 <= start < FIRST_DATE else self._origin)
+        found = findings(histories.values(), clock)
+        charted = list(dict.fromkeys([*(finding.estimate for finding in found), *histories]))[:MOST_CHARTED]
+        share = min(FULL_ESTIMATES / len(charted), 1.0)
+        budget = Budget(max(int(BUDGET.columns * share), FEWEST_COLUMNS), int(BUDGET.spikes * share))
+        estimates = [{**histories[n].export(budget), "comparisons": self._comparisons.get(n, {})} for n in charted]
+
+        scope = f"{counted(self._readings, 'reading')} over {wording.duration(end - start)}"
+        scope += "." if clock.origin is not None else f", from {clock(start)} to {clock(end)}."
+        if len(charted) < len(histories):
+            scope += f" Of {len(histories):,} estimates, the {len(charted)} that most need a look are charted."
+        library = chart_library().read_text(encoding="utf-8")
+        script = "\n".join(_static(name) for name in (*SHARED_SCRIPTS, "report.js"))
+        data = json.dumps({"origin": clock.origin, "estimates": estimates}, separators=(",", ":"), allow_nan=False)
+        return Template(_static("report.html")).substitute(
+            title=_text(self._title),
+            scope=scope,
+            verdict=verdict(found, sum(len(history.sensors) for history in histories.values())),
+            findings=_findings_html(found, named=len(histories) > 1),
+            scores=self._scores,
+            style=_static("style.css"),
+            data=data.replace("<", "\\u003c"),
+            library=library,
+            script=script,
+            hashes=f"{_hash(library)} {_hash(script)}",
+        )
+
+
+def _static(name: str) -> str:
+    return (STATIC / name).read_text(encoding="utf-8")
+
+
+def _hash(script: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"
+
+
+def _text(words: str) -> str:
+    return escape(printable(words))
+
+
+def _finding_html(finding: Finding, named: bool) -> str:
+    subject = f"<b>{_text(finding.sensor or finding.estimate)}</b>"
+    if finding.sensor is not None and named:
+        subject += f" in {_text(finding.estimate)}"
+    tone = "bad" if finding.ongoing else "warn"
+    return (
+        f'<li><span class="badge {tone}">{_text(finding.status)}</span><div>{subject}{" " if finding.sensor else ": "}'
+        f'{_text(finding.reason)}.<p class="quiet">{finding.when}</p></div></li>'
+    )
+
+
+def _findings_html(found: list[Finding], named: bool) -> str:
+    if not found:
+        return '<p class="quiet">An error that all sensors share cannot be seen without a reference.</p>'
+    items = [_finding_html(finding, named) for finding in found[:MOST_FINDINGS]]
+    html = f'<ul class="findings">{"".join(items[:FINDINGS_IN_VIEW])}</ul>'
+    if len(items) > FINDINGS_IN_VIEW:
+        html += f"<details><summary>{len(items) - FINDINGS_IN_VIEW} more</summary>"
+        html += f'<ul class="findings">{"".join(items[FINDINGS_IN_VIEW:])}</ul></details>'
+    if len(found) > len(items):
+        html += f'<p class="quiet">{len(found) - len(items):,} lesser findings are left out.</p>'
+    return html

@@ -1,0 +1,54 @@
+"""The live page, as a sink of the daemon."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Final
+
+from aiohttp import web
+
+from fusion.engine.observation import Observation
+from fusion.engine.record import Record
+from fusion.runtime.adapters import Outbox
+from fusion.runtime.config import Config
+from fusion.runtime.config.loading import validate
+from fusion.web.access import Access, WebOptions
+from fusion.web.board import Board
+from fusion.web.server import Pages
+
+log = logging.getLogger("fusion")
+
+# Readings that may wait to be charted. Past this the charts lose the oldest; the fusion loses none.
+MOST_UNCHARTED: Final = 10_000
+
+
+class WebSink:
+    def __init__(self, options: Mapping[str, Any], config: Config) -> None:
+        self._options = validate(WebOptions, options)
+        self._board = Board(config, self._options.history)
+        self._pages = Pages(self._board, Access(self._options))
+        self._uncharted: deque[Observation] = deque(maxlen=MOST_UNCHARTED)
+
+    def hear(self, observations: Sequence[Observation]) -> None:
+        self._uncharted.extend(observations)
+
+    def recall(self, records: Iterable[Record]) -> None:
+        for record in records:
+            self._board.note(record)
+
+    async def run(self, outbox: Outbox) -> None:
+        runner = self._pages.runner()
+        await runner.setup()
+        try:
+            await web.TCPSite(runner, self._options.host, self._options.port).start()
+            log.info("live page on %s", self._options.url())
+            while True:
+                outputs = await outbox.take()
+                while self._uncharted:
+                    self._board.hear(self._uncharted.popleft())
+                for output in outputs:
+                    self._board.note(output)
+                await asyncio.sleep(0)  # `take` does not yield while there is a backlog
+        finally:
+            await runner.cleanup()

@@ -1,0 +1,261 @@
+// The charts over time. Each takes a scene (see estimate.js) and gives {title, height, traces, layout}.
+// A series is a list of columns, of which the first holds the times.
+"use strict";
+
+// SVG slows down beyond this many dots, so more readings are drawn as one thin line for each sensor.
+const MOST_DOTS = 4000;
+// The cells across a chart that has a row for each sensor.
+const STRIP_CELLS = 240;
+// Readings that each need a chart of their own.
+const MOST_READING_CHARTS = 6;
+const AXES = ["x", "y", "z"];
+const COMPASS = ["East", "North", "Up"];
+
+const rgba = (colour, opacity) => `rgba(${[1, 3, 5].map((at) => parseInt(colour.substr(at, 2), 16))},${opacity})`;
+const hover = (name, format = "%{y:.6~g}") => ({ name: plainLabel(name), hovertemplate: `%{fullData.name}: ${format}<br>%{x}<extra></extra>` });
+const inUnit = (title, unit) => (unit ? `${title} (${unit})` : title);
+const dense = (sensors) => sensors.reduce((sum, sensor) => sum + sensor.readings[0].length, 0) > MOST_DOTS;
+
+function extent(lists) {
+  let [low, high] = [Infinity, -Infinity];
+  for (const list of lists) {
+    for (const value of list) if (value !== null) [low, high] = [Math.min(low, value), Math.max(high, value)];
+  }
+  return [low, high];
+}
+
+function padded([low, high], least = 0) {
+  const margin = Math.max(0.06 * (high - low), least) || 0.01 * Math.abs(high) || 1;
+  return low <= high ? [low - margin, high + margin] : undefined;
+}
+
+function median(values) {
+  const known = values.filter((value) => value !== null).sort((a, b) => a - b);
+  return known[known.length >> 1] ?? 0;
+}
+
+// Angles are drawn around their mean, so that a heading near north does not leap between 0 and 360.
+function dial(period, angles) {
+  if (!period) return { turn: (value) => value, leap: Infinity, ticks: () => ({}) };
+  const radians = angles.filter((angle) => angle !== null).map((angle) => (2 * Math.PI * angle) / period);
+  const sum = (part) => radians.reduce((total, angle) => total + part(angle), 0);
+  const centre = (period * Math.atan2(sum(Math.sin), sum(Math.cos))) / (2 * Math.PI);
+  return {
+    turn: (value) => (value === null ? null : value - period * Math.round((value - centre) / period)),
+    leap: period / 2,
+    ticks([low, high] = [0, period]) {
+      const steps = [0.001, 0.01, 0.1, 0.5, 1, 2, 5, 10, 15, 30, 45, 90].map((degrees) => (degrees * period) / 360);
+      const step = steps.find((size) => high - low <= 7 * size) ?? period / 4;
+      const first = Math.ceil(low / step);
+      const tickvals = Array.from({ length: Math.min(Math.floor(high / step) - first + 1, 9) }, (_, i) => (first + i) * step);
+      const named = (value) => (value - period * Math.floor(value / period + 1e-9));
+      return { tickvals, ticktext: tickvals.map((value) => String(Number(named(value).toFixed(3)))) };
+    },
+  };
+}
+
+// The runs of indices over which a line may be drawn: it breaks where a value is missing, or an angle wraps.
+function runs(values, leap) {
+  const all = [];
+  values.forEach((value, index) => {
+    if (value === null) return;
+    const before = values[index - 1] ?? null;
+    if (before === null || Math.abs(value - before) > leap) all.push([]);
+    all.at(-1).push(index);
+  });
+  return all;
+}
+
+function curve(scene, times, values, { turn, leap }) {
+  const turned = values.map(turn);
+  const order = runs(turned, leap).flatMap((run) => [...run, null]);
+  const pick = (get) => order.map((index) => (index === null ? null : get(index)));
+  return { x: pick((i) => scene.place(times[i])), y: pick((i) => turned[i]), customdata: pick((i) => values[i]) };
+}
+
+function band(scene, times, values, sds, { turn, leap }) {
+  const turned = values.map((value, index) => (sds[index] === null ? null : turn(value)));
+  const [x, y] = [[], []];
+  for (const run of runs(turned, leap)) {
+    for (const [side, order] of [[1, run], [-1, [...run].reverse()]]) {
+      for (const index of order) {
+        x.push(scene.place(times[index]));
+        y.push(turned[index] + side * Z95 * sds[index]);
+      }
+    }
+    x.push(null);
+    y.push(null);
+  }
+  return { x, y, mode: "lines", line: { width: 0 }, fill: "toself", fillcolor: rgba(scene.theme.ink, 0.17), hoverinfo: "skip" };
+}
+
+function readingTraces(scene, sensors, component, angles) {
+  const lines = dense(sensors);
+  const crowdFirst = [...sensors].sort((a, b) => scene.standsOut(a) - scene.standsOut(b));
+  return crowdFirst.map((sensor) => ({
+    ...curve(scene, sensor.readings[0], sensor.readings[1 + component], lines ? angles : { ...angles, leap: Infinity }),
+    ...hover(sensor.name, "%{customdata:.6~g}"),
+    mode: lines ? "lines" : "markers",
+    line: { color: scene.colour(sensor), width: 1 },
+    marker: { color: scene.colour(sensor), size: scene.narrow ? 3.5 : 4.5 },
+    opacity: scene.opacity(sensor, 0.7),
+  }));
+}
+
+// A wash of the sensor's colour over each spell of its trouble.
+function spellShapes(scene) {
+  const sensors = scene.data.sensors.filter((sensor) => scene.standsOut(sensor) && scene.opacity(sensor, 1) === 1);
+  return sensors.flatMap((sensor) => sensor.spells.slice(-20).map((spell) => ({
+    type: "rect", layer: "below", yref: "paper", y0: 0, y1: 1, line: { width: 0 },
+    x0: scene.place(Math.max(spell.start, scene.data.start)), x1: scene.place(spell.end ?? scene.data.end),
+    fillcolor: rgba(scene.colour(sensor), sensors.length > 4 ? 0.05 : 0.09),
+  })));
+}
+
+// One component of the value, with its band, over the readings of it.
+function valueChart(scene, component, sensors, title, height) {
+  const { data, theme } = scene;
+  const [times, ...columns] = data.values ?? [[], [], []];
+  const [values, sds] = [columns[component], columns[columns.length / 2 + component]];
+  const visible = (at, list) => list.filter((_, index) => scene.shows(at[index]));
+  const angles = dial(data.period, visible(times, values));
+  const compared = scene.comparisons.map(({ name, series, line }) => ({
+    ...curve(scene, series[0], series[1 + component], angles), ...hover(name, "%{customdata:.6~g}"), mode: "lines", line,
+  }));
+  const lists = [visible(times, values)];
+  if (!scene.closeUp) {
+    const others = [...sensors.map((sensor) => sensor.readings), ...scene.comparisons.map(({ series }) => series)];
+    lists.push(...others.map((series) => visible(series[0], series[1 + component])));
+  }
+  // The first band can be vast, so the usual one sets the margin.
+  const range = padded(extent(lists.map((list) => list.map(angles.turn))), 1.2 * Z95 * median(visible(times, sds)));
+  const estimate = {
+    ...curve(scene, times, values, angles), ...hover("estimate", "%{customdata:.6~g}"),
+    mode: times.length > 1 ? "lines" : "markers", line: { color: theme.ink, width: 1.75 }, marker: { color: theme.ink },
+  };
+  return {
+    title,
+    height,
+    traces: [...readingTraces(scene, sensors, component, angles), band(scene, times, values, sds, angles), estimate, ...compared],
+    layout: { yaxis: { range, ...angles.ticks(range) }, shapes: spellShapes(scene) },
+  };
+}
+
+// Readings that are not of the value itself, such as ranges, with a chart for each sort.
+function readingCharts(scene, sensors, sortOf) {
+  const sorts = new Map();
+  for (const sensor of [...sensors].sort((a, b) => scene.standsOut(b) - scene.standsOut(a))) {
+    sorts.set(sortOf(sensor), [...(sorts.get(sortOf(sensor)) ?? []), sensor]);
+  }
+  return [...sorts].slice(0, MOST_READING_CHARTS).map(([sort, members]) => ({
+    title: `Readings: ${sort}`,
+    height: members.length > 1 ? 190 : 130,
+    traces: members[0].readings.slice(1).flatMap((_, component) =>
+      readingTraces(scene, members.filter((member) => member.readings[1 + component]), component, dial(null))),
+    layout: {},
+  }));
+}
+
+function probabilityChart(scene) {
+  const [times, ...columns] = scene.data.values;
+  const x = times.map(scene.place);
+  return {
+    title: "Probability of each state",
+    height: 220,
+    traces: scene.data.states.map((state, index) => ({
+      x, y: columns[index].map((share) => share ?? 0), ...hover(state, "%{y:.1%}"),
+      stackgroup: "states", mode: "lines", line: { width: 0, shape: "hv", color: scene.stateColour(index) },
+      fillcolor: rgba(scene.stateColour(index), 0.8),
+    })),
+    layout: { yaxis: { range: [0, 1], tickformat: ".0%" } },
+  };
+}
+
+// A row of cells for each series. A cell shows what `merge` makes of the values that were in force during it.
+function strips(scene, title, rows, merge, style) {
+  const [from, to] = scene.range;
+  const edges = Array.from({ length: STRIP_CELLS + 1 }, (_, index) => from + ((to - from) * index) / STRIP_CELLS);
+  const z = rows.map(({ series: [times, values] }) => {
+    let [at, held] = [0, null];
+    return edges.slice(1).map((edge, cell) => {
+      for (; at < times.length && times[at] <= edges[cell]; at++) held = values[at];
+      let merged = held;
+      for (; at < times.length && times[at] <= edge; at++) merged = merge(merged ?? values[at], (held = values[at]));
+      return merged;
+    });
+  });
+  const longest = scene.narrow ? 7 : 11;
+  const short = (name) => (name.length > longest ? `${name.slice(0, longest - 4)}…${name.slice(-3)}` : name);
+  return {
+    title,
+    height: 44 + rows.length * (rows.length > 12 ? 11 : 20),
+    traces: [{
+      type: "heatmap", x: edges.map(scene.place), y: rows.map((_, index) => index), z, ygap: rows.length > 12 ? 1 : 3,
+      text: z.map((cells, row) => cells.map((cell) => plainLabel(`${rows[row].name}: ${cell === null ? "" : style.say(cell)}`))),
+      hovertemplate: "%{text}<br>%{x}<extra></extra>", hoverongaps: false, showscale: false, ...style.scale,
+    }],
+    layout: {
+      yaxis: {
+        range: [rows.length - 0.5, -0.5], showgrid: false, tickfont: { size: rows.length > 12 ? 9 : 11 },
+        tickvals: rows.map((_, index) => index), ticktext: rows.map(({ name }) => plainLabel(short(name))),
+      },
+    },
+  };
+}
+
+function labelChart(scene, rows) {
+  const names = [...scene.data.states, "one of several"];
+  const colours = names.map((_, index) => (index < names.length - 1 ? scene.stateColour(index) : scene.theme.crowd));
+  const colorscale = colours.flatMap((colour, index) => [[index / names.length, colour], [(index + 1) / names.length, colour]]);
+  const style = { say: (index) => names[index], scale: { colorscale, zmin: -0.5, zmax: names.length - 0.5, opacity: 0.8 } };
+  return strips(scene, "What each sensor said", rows, (_, latest) => latest, style);
+}
+
+function trustChart(scene) {
+  const { data, theme } = scene;
+  if (scene.crowded) {
+    const rows = scene.worstFirst.map((sensor) => ({ name: sensor.name, series: sensor.trust }));
+    const colorscale = [[0, theme.bad], [0.5, rgba(theme.warn, 0.6)], [1, rgba(theme.good, 0.18)]];
+    const style = { say: (trust) => trust.toFixed(2), scale: { colorscale, zmin: 0, zmax: 1 } };
+    return strips(scene, "Trust in each sensor, from full (green) to none (red)", rows, Math.min, style);
+  }
+  return {
+    title: "Trust in each sensor",
+    height: 150,
+    traces: data.sensors.filter((sensor) => sensor.trust[0].length).map((sensor) => ({
+      x: [...sensor.trust[0], data.end].map(scene.place), y: [...sensor.trust[1], sensor.trust[1].at(-1)],
+      ...hover(sensor.name, "%{y:.2f}"), mode: "lines", opacity: scene.opacity(sensor, 0.95),
+      line: { color: scene.colour(sensor), width: 1.75, shape: "hv" },
+    })),
+    layout: { yaxis: { range: [-0.06, 1.06], tickvals: [0, 0.5, 1] } },
+  };
+}
+
+function chartsOf(scene) {
+  const { data } = scene;
+  const { kind } = data.record;
+  const unit = data.origin ? "m" : data.record.unit;
+  const heard = data.sensors.filter((sensor) => sensor.readings);
+  const size = data.values ? (data.values.length - 1) / 2 : 1;
+  if (data.states.length) {
+    const truth = scene.comparisons.map(({ name, series }) => ({ name: `(${name})`, series }));
+    const labels = scene.worstFirst.filter((sensor) => sensor.labelled).map(({ name, readings }) => ({ name, series: readings }));
+    return [
+      data.values && probabilityChart(scene),
+      truth.length + labels.length > 0 && labelChart(scene, [...truth, ...labels]),
+      ...readingCharts(scene, heard.filter((sensor) => !sensor.labelled), (sensor) => sensor.name),
+      trustChart(scene),
+    ];
+  }
+  const isDirect = (sensor) => ["position", "gnss"].includes(sensor.measures ?? "position") && sensor.readings.length === 1 + size;
+  const direct = heard.filter((sensor) => isDirect(sensor) && ["level", "angle", "position"].includes(kind));
+  const name = (index) => (kind === "position" ? (data.origin ? COMPASS : AXES)[index] : `Component ${index + 1}`);
+  return [
+    kind === "position" && data.values && planChart(scene, direct),
+    ...Array.from({ length: size }, (_, index) => (size === 1
+      ? valueChart(scene, 0, direct, inUnit("Estimate and readings", unit), scene.narrow ? 250 : 320)
+      : valueChart(scene, index, direct, inUnit(name(index), unit), 150))),
+    ...readingCharts(scene, heard.filter((sensor) => !direct.includes(sensor)), (sensor) => sensor.measures ?? sensor.name),
+    trustChart(scene),
+  ];
+}

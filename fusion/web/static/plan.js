@@ -1,0 +1,66 @@
+// A position seen from above: anchors, fixes, track and error ellipse.
+"use strict";
+
+// √χ²(2) at 95%: this many standard deviations hold a point in the plane.
+const ELLIPSE_95 = 2.4477;
+const ELLIPSE_POINTS = 64;
+// More anchors than this are named only where they stand out.
+const MOST_NAMED_ANCHORS = 12;
+
+// The unit circle, mapped by the Cholesky factor of the covariance.
+function ellipse(value, { sd, covariance }) {
+  const [[xx, xy], [, yy]] = covariance ?? [[sd[0] ** 2, 0], [0, sd[1] ** 2]];
+  const a = Math.sqrt(xx);
+  const b = a > 0 ? xy / a : 0;
+  const c = Math.sqrt(Math.max(yy - b * b, 0));
+  const angles = Array.from({ length: ELLIPSE_POINTS + 1 }, (_, index) => (2 * Math.PI * index) / ELLIPSE_POINTS);
+  return {
+    x: angles.map((angle) => value[0] + ELLIPSE_95 * a * Math.cos(angle)),
+    y: angles.map((angle) => value[1] + ELLIPSE_95 * (b * Math.cos(angle) + c * Math.sin(angle))),
+  };
+}
+
+function planChart(scene, fixes) {
+  const { data, theme } = scene;
+  const { record } = data;
+  const path = ([times, x, y]) => ({ x: x.filter((_, i) => scene.shows(times[i])), y: y.filter((_, i) => scene.shows(times[i])) });
+  const named = (name) => ({ name: plainLabel(name), hovertemplate: "%{fullData.name}: %{x:.5~g}, %{y:.5~g}<extra></extra>" });
+  const anchors = scene.closeUp ? [] : data.sensors.filter((sensor) => sensor.anchor);
+  const traces = [
+    ...(scene.closeUp ? [] : fixes).map((sensor) => ({
+      ...path(sensor.readings), ...named(sensor.name), mode: dense(fixes) ? "lines" : "markers",
+      marker: { color: scene.colour(sensor), size: 4 }, line: { color: scene.colour(sensor), width: 1 },
+      opacity: scene.opacity(sensor, 0.45),
+    })),
+    { ...path(data.values), ...named("track"), mode: "lines", line: { color: theme.ink, width: 1.5 } },
+    ...scene.comparisons.map(({ name, series, line }) => ({ ...path(series), ...named(name), mode: "lines", line })),
+    ...anchors.map((sensor) => {
+      const status = record.sensors[sensor.name]?.status ?? "ok";
+      const labelled = anchors.length <= MOST_NAMED_ANCHORS || scene.standsOut(sensor);
+      return {
+        x: [sensor.anchor[0]], y: [sensor.anchor[1]], ...named(sensor.name), mode: labelled ? "markers+text" : "markers",
+        text: [plainLabel(status === "ok" ? sensor.name : `${sensor.name}: ${status}`)], textposition: "top center",
+        textfont: { color: status === "ok" ? theme.quiet : theme.bad }, cliponaxis: false,
+        marker: { color: scene.colour(sensor), size: 12, symbol: status === "ok" ? "triangle-up" : "x" },
+        opacity: scene.opacity(sensor, 1),
+      };
+    }),
+  ];
+  if (record.value && scene.shows(data.end)) {
+    const here = [data.values[1].at(-1), data.values[2].at(-1)];
+    if (record.sd) {
+      traces.push({
+        ...ellipse(here, record), name: "95% ellipse", hoverinfo: "skip", mode: "lines", fill: "toself",
+        line: { color: theme.idle, width: 1.5 }, fillcolor: rgba(theme.idle, 0.25),
+      });
+    }
+    traces.push({ x: [here[0]], y: [here[1]], ...named("latest"), mode: "markers", marker: { color: theme.idle, size: 6 } });
+  }
+  return {
+    title: inUnit("From above: the track, and the latest position in its 95% ellipse", data.origin ? `m east and north of ${degrees(data.origin)}` : record.unit),
+    height: scene.narrow ? 320 : 440,
+    traces,
+    layout: { yaxis: { scaleanchor: "x", fixedrange: false }, xaxis: { type: "linear" }, margin: { t: 16 }, uirevision: data.name + scene.closeUp },
+    timeless: true,
+  };
+}
