@@ -3,10 +3,11 @@
 import re
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import BeforeValidator, Field
 
 from fusion.engine.fleet import DEFAULT_IDLE, DEFAULT_LIMIT
 from fusion.runtime.config.fields import PositiveDuration, Section
+from fusion.runtime.errors import InputError
 
 
 class FleetConfig(Section):
@@ -14,20 +15,13 @@ class FleetConfig(Section):
     idle: PositiveDuration = DEFAULT_IDLE
 
 
-def _parse_shard(value: object) -> object:
-    if isinstance(value, list | tuple):
-        return value
-    found = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", str(value))
-    if found is None:
-        raise ValueError(f"{value!r} is not a shard; write I/N, such as 2/3 for the second of three daemons")
+def parse_shard(value: object) -> tuple[int, int]:
+    """Some tools count from 1 and some from 0. Shard 0 is shard N, so either way N daemons cover everything once."""
+    text = "/".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    found = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", text)
+    if found is None or not int(found[1]) <= int(found[2]) > 0:
+        raise InputError(f"{text!r} is not a shard; write I/N, such as 2/3 for the second of three daemons")
     return int(found[1]), int(found[2])
 
 
-def _is_a_part(shard: tuple[int, int]) -> tuple[int, int]:
-    if shard[1] < 1 or not 0 <= shard[0] <= shard[1]:
-        raise ValueError(f"there is no shard {shard[0]}/{shard[1]}; in I/N, I runs from 1 to N")
-    return shard
-
-
-# Some tools count from 1 and some from 0. Shard 0 is shard N, so either way N daemons cover everything once.
-Shard = Annotated[tuple[int, int], BeforeValidator(_parse_shard), AfterValidator(_is_a_part)]
+Shard = Annotated[tuple[int, int], BeforeValidator(parse_shard)]
