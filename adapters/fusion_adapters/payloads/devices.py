@@ -1,0 +1,249 @@
+"""The JSON and bare-value formats of common devices and hubs, each as what it adds to the general decoder."""
+
+import math
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, Final
+
+from fusion.runtime.adapters import Message, Sample
+from fusion.runtime.config.fields import KeyedError
+from fusion.runtime.config.inputs import SensorInput
+from fusion_adapters.payloads.documents import ABSENT, Path, number, pick
+from fusion_adapters.payloads.general import OFFLINE, FieldDecoder, Part, says_offline
+
+# Radio copies of one packet, and the several messages of one Zigbee report, come within this many seconds.
+BURST: Final = 2.0
+# What a device or bridge sends this soon after connecting may come from its memory.
+RECONNECTION: Final = 5.0
+
+
+def _fingerprint(value: Any) -> int:
+    return zlib.crc32(ascii(value).encode())
+
+
+class _Resending(FieldDecoder):
+    """For senders that repeat remembered values. A possible copy gets no trust: it shows life, and is no evidence."""
+
+    def availability_changed(self, message: Message) -> Sequence[Sample]:
+        if says_offline(message):
+            return (OFFLINE,)
+        if not message.retained and message.topic == self.availability[-1]:
+            self.state["connected"] = message.received
+        return ()
+
+    def just_connected(self, message: Message) -> bool:
+        return bool(0 <= message.received - self.state.get("connected", -math.inf) < RECONNECTION)
+
+    def unchanged(self, sample: Sample) -> bool:
+        before, self.state["value"] = self.state.get("value"), _fingerprint(sample.value)
+        return bool(before == self.state["value"])
+
+
+class Zigbee2Mqtt(_Resending):
+    times = (("last_seen",),)
+    units: ClassVar[Mapping[str, str]] = {
+        **dict.fromkeys(("temperature", "local_temperature", "device_temperature"), "°C"),
+        **dict.fromkeys(("humidity", "soil_moisture", "battery"), "%"),
+        **{"pressure": "hPa", "illuminance_lux": "lx", "co2": "ppm", "power": "W", "current": "A", "energy": "kWh"},
+    }
+    # An unchanged value counts once in this many reports. That is within a sensor's timeout of five, so a steady
+    # quantity does not go stale, and a stuck sensor still shows.
+    REPORTS_PER_READING: Final = 3
+
+    def availability_topics(self, levels: list[str]) -> Sequence[str]:
+        device = levels if self.paths else levels[:-1]  # with `output: attribute`, the last level is the field
+        return ("/".join([*device, "availability"]), f"{levels[0]}/bridge/state")
+
+    def parts(self, message: Message) -> Iterable[Part]:
+        levels = message.topic.split("/")[1:]
+        is_state = "bridge" not in levels[:-1] and not {"set", "get", "availability"} & set(levels[1:])
+        return super().parts(message) if is_state else ()
+
+    def screen(self, sample: Sample, part: Part, message: Message) -> Sample:
+        state, now = self.state, message.received if sample.time is None else sample.time
+        unchanged = self.unchanged(sample)
+        if unchanged and state.get("time") == sample.time is not None:
+            return replace(sample, repeat=True)
+        if abs(now - state.get("time", -math.inf)) >= BURST:
+            state["copies"] = state.get("copies", 0) + 1
+        state["time"] = now
+        from_cache = sample.time is None and self.just_connected(message)
+        if from_cache or (unchanged and state.get("copies", 0) < self.REPORTS_PER_READING):
+            return replace(sample, trust=0.0)
+        state["copies"] = 0
+        return sample
+
+
+class EspHome(_Resending):
+    def availability_topics(self, levels: list[str]) -> Sequence[str]:
+        # PREFIX/sensor/NAME/state
+        return ("/".join([*levels[:-3], "status"]),) if len(levels) > 3 and levels[-1] == "state" else ()
+
+    def screen(self, sample: Sample, part: Part, message: Message) -> Sample:
+        return replace(sample, trust=0.0) if self.unchanged(sample) and self.just_connected(message) else sample
+
+
+class Tasmota(FieldDecoder):
+    times = (("Time",),)
+    units: ClassVar[Mapping[str, str]] = {
+        **{"Humidity": "%", "Illuminance": "lx", "CarbonDioxide": "ppm", "eCO2": "ppm"},
+        **{"Power": "W", "Voltage": "V", "Current": "A", "Total": "kWh"},
+    }
+    # The top-level key that gives the unit of every such field in the message.
+    _UNIT_KEYS: Final = {
+        **dict.fromkeys(("Temperature", "DewPoint", "HeatIndex"), "TempUnit"),
+        **dict.fromkeys(("Pressure", "SeaPressure"), "PressureUnit"),
+    }
+
+    def availability_topics(self, levels: list[str]) -> Sequence[str]:
+        return ("/".join([*levels[:-1], "LWT"]),) if levels[-1] != "LWT" else ()
+
+    def find(self, part: Part, path: Path) -> Any:
+        """A probe's `Id` serves in place of its name, which is only its position on the wire."""
+        found = super().find(part, path)
+        if found is ABSENT and isinstance(part.document, dict):
+            for probe in part.document.values():
+                if isinstance(probe, dict) and "Id" in probe and str(probe["Id"]).upper() == path[0].upper():
+                    return pick(probe, path[1:])
+        return found
+
+    def unit(self, part: Part, path: Path, message: Message) -> str | None:
+        if path and path[-1] in self._UNIT_KEYS:
+            unit = pick(part.document, (self._UNIT_KEYS[path[-1]],))
+            return {"C": "°C", "F": "°F"}.get(unit, unit) if isinstance(unit, str) else None
+        return super().unit(part, path, message)
+
+
+class Shelly(FieldDecoder):
+    root = ("params",)
+    times = (("ts",),)
+    units: ClassVar[Mapping[str, str]] = {
+        **dict.fromkeys(("tC", "ext_temperature"), "°C"),
+        **dict.fromkeys(("tF", "ext_temperature_f", "temperature_f"), "°F"),
+        **dict.fromkeys(("rh", "humidity", "ext_humidity", "battery", "percent"), "%"),
+        **{"apower": "W", "power": "W", "voltage": "V", "current": "A", "lux": "lx"},
+    }
+    _GEN1_INVALID: Final = 999
+
+    def availability_topics(self, levels: list[str]) -> Sequence[str]:
+        # Battery models sleep between reports, so for them `online = false` is no news.
+        component = self.paths[0][0] if levels[-1] == "rpc" and self.paths else levels[-1]
+        if "sensor" in levels[2:] or component in ("temperature:0", "humidity:0", "devicepower:0"):
+            return ()
+        device = levels[:-2] if levels[-2:-1] in (["status"], ["events"]) else levels[:2]
+        return ("/".join([*device, "online"]),) if device and device != levels else ()
+
+    def parts(self, message: Message) -> Iterable[Part]:
+        statuses = (ABSENT, "NotifyStatus", "NotifyFullStatus")
+        return [part for part in super().parts(message) if pick(part.document, ("method",)) in statuses]
+
+    @staticmethod
+    def _gen1_name(message: Message) -> str:
+        return next((level for level in reversed(message.topic.split("/")) if not level.isdecimal()), "")
+
+    def unit(self, part: Part, path: Path, message: Message) -> str | None:
+        return self.units.get(path[-1] if path else self._gen1_name(message))
+
+    def screen(self, sample: Sample, part: Part, message: Message) -> Sample:
+        # 999 W is a real reading.
+        name = self._gen1_name(message)
+        if sample.value == self._GEN1_INVALID and ("temperature" in name or "humidity" in name):
+            return replace(sample, value=None)
+        return sample
+
+
+class Rtl433(FieldDecoder):
+    times = (("time",),)
+    # The unit is the end of the key.
+    _SUFFIXES: Final = {
+        **{"_C": "°C", "_F": "°F", "_km_h": "km/h", "_m_s": "m/s", "_mi_h": "mph", "_deg": "°", "_lux": "lx"},
+        **{"_mm_h": "mm/h", "_in_h": "in/h", "_mm": "mm", "_in": "in", "_ppm": "ppm", "_V": "V", "_mV": "mV"},
+        **{"_hPa": "hPa", "_kPa": "kPa", "_PSI": "psi", "_W": "W"},
+    }
+    # What the receiver adds, which differs between copies of one packet.
+    _RECEPTION: Final = ("time", "rssi", "snr", "noise", "freq", "freq1", "freq2", "sequence_num")
+
+    def __init__(self, sensor: SensorInput) -> None:
+        super().__init__(sensor)
+        if (sensor.topic or "").endswith("/events") and not sensor.where:
+            example = 'where = { model = "Acurite-Tower", id = 77 }'
+            raise KeyedError(f"every transmitter in range shares this topic; choose one, like {example}", "where")
+
+    def _key(self, part: Part, key: str) -> str:
+        """`temperature` finds `temperature_C` or `temperature_F`, whichever the receiver is set to send."""
+        keys = part.document if isinstance(part.document, dict) else ()
+        return key if key in keys else next((key + end for end in self._SUFFIXES if key + end in keys), key)
+
+    def find(self, part: Part, path: Path) -> Any:
+        return super().find(part, (self._key(part, path[0]), *path[1:]))
+
+    def unit(self, part: Part, path: Path, message: Message) -> str | None:
+        key = self._key(part, path[-1]) if path else message.topic.rpartition("/")[2]
+        suffix_unit = next((unit for end, unit in self._SUFFIXES.items() if key.endswith(end)), None)
+        return "%" if key in ("humidity", "moisture") else suffix_unit
+
+    def screen(self, sample: Sample, part: Part, message: Message) -> Sample:
+        packet = part.document
+        if isinstance(packet, dict):
+            packet = {key: value for key, value in packet.items() if key not in self._RECEPTION}
+        fingerprint, now = _fingerprint(packet), message.received if sample.time is None else sample.time
+        if fingerprint == self.state.get("packet") and abs(now - self.state["time"]) <= BURST:
+            return replace(sample, repeat=True)
+        self.state.update(packet=fingerprint, time=now)
+        return sample
+
+
+class OwnTracks(FieldDecoder):
+    default_field = ("lat", "lon")
+    times = (("tst",),)
+    required: ClassVar[Mapping[str, Any]] = {"_type": "location"}
+    units: ClassVar[Mapping[str, str]] = {"acc": "m", "alt": "m", "vel": "km/h", "cog": "°", "p": "kPa", "batt": "%"}
+    # `acc` is a radius. Android's holds 68 % of fixes, and such a circle is √(−2 ln 0.32) times the sd of one axis.
+    _RADIUS_IN_SD: Final = 1.51
+
+    def decode(self, message: Message) -> Sequence[Sample]:
+        wills = (pick(part.document, ("_type",)) == "lwt" for part in self.parts(message))
+        return (OFFLINE,) if self.sensor.availability is True and any(wills) else super().decode(message)
+
+    def screen(self, sample: Sample, part: Part, message: Message) -> Sample:
+        # A ping gives an old position a new time.
+        if pick(part.document, ("t",)) == "p" and self.paths[0] != ("batt",):
+            return replace(sample, trust=0.0)
+        radius = number(pick(part.document, ("acc",)), "acc")
+        if radius and sample.sd is None and isinstance(sample.value, tuple):
+            return replace(sample, sd=radius / self._RADIUS_IN_SD)
+        return sample
+
+
+class _Uplink(FieldDecoder):
+    """A LoRaWAN network's envelope around what the device's own decoder made of the bytes."""
+
+    # Other events on the device's topics, such as a join, lack this field.
+    uplink_mark: ClassVar[Path]
+
+    def parts(self, message: Message) -> Iterable[Part]:
+        return [part for part in super().parts(message) if pick(part.document, self.uplink_mark) is not ABSENT]
+
+    def sample(self, part: Part, message: Message) -> Sample | None:
+        sample = super().sample(part, message)
+        if sample is None and pick(part.document, self.root) in (ABSENT, None):
+            return self.annotate(None, part, message)
+        return sample
+
+
+class ThingsStack(_Uplink):
+    uplink_mark = ("uplink_message",)
+    root = ("uplink_message", "decoded_payload")
+    times = (("uplink_message", "received_at"), ("received_at",))
+
+    def find(self, part: Part, path: Path) -> Any:
+        # The envelope leaves out a field that is zero.
+        found = super().find(part, path)
+        return 0 if found is ABSENT and path in (("uplink_message", "f_cnt"), ("uplink_message", "f_port")) else found
+
+
+class ChirpStack(_Uplink):
+    uplink_mark = ("fPort",)
+    root = ("object",)
+    times = (("time",),)
