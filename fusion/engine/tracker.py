@@ -1,0 +1,237 @@
+"""What the kinds with a vector state share: weighing an instant's readings, ⊕, and the verdicts on sensors."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Final
+
+from fusion.engine.estimator import Estimator
+from fusion.engine.observation import LARGEST_VALUE, Observation
+from fusion.engine.record import SensorReport, SensorStatus
+from fusion.models.belief import Belief, Matrix, Row, decorrelate, factor
+from fusion.models.motion import Agility
+from fusion.trust import wording
+from fusion.trust.consensus import median
+from fusion.trust.outliers import GATE_SQUARED, inlier_weight
+from fusion.trust.witness import Witness
+
+# Less confidence than this changes no digit that anyone reads.
+_NEGLIGIBLE: Final = 1e-9
+# A reading that alone decides its own prediction, to within this share, has no peer to be judged by.
+_UNCHECKED: Final = 1e-6
+
+
+@dataclass(slots=True)
+class Testimony:
+    """A reading as independent rows, linearised at the prior. `residuals` and `doubts` leave its own voice out."""
+
+    sensor: str
+    witness: Witness
+    values: list[float]
+    rows: list[Row]
+    variances: list[float]
+    trust: float
+    residuals: list[float]
+    doubts: list[float]
+    weight: float = 1.0
+
+    def surprise(self) -> float:
+        worst = 0.0
+        for index, residual in enumerate(self.residuals):
+            variance = self.variances[index] + self.doubts[index]
+            if residual:
+                worst = max(worst, residual * residual / variance if variance else math.inf)
+        return worst
+
+    def confidence(self) -> float:
+        confidence = 0.0 if self.witness.stuck else self.trust * self.weight * self.witness.standing()
+        return confidence if confidence > _NEGLIGIBLE else 0.0
+
+
+def numbers(reading: Observation) -> list[float]:
+    value = reading.value
+    return [float(part) for part in value] if isinstance(value, tuple | list) else [float(value or 0.0)]
+
+
+class Tracker(Estimator):
+    """An extended Kalman filter in which each reading has the confidence that its sensor has earned."""
+
+    @abstractmethod
+    def witnesses(self) -> dict[str, Witness]:
+        """The part of `state` that holds them."""
+
+    @abstractmethod
+    def spare(self, sensor: str, others: list[str]) -> int:
+        """Below 0 if the others cannot check this sensor, 0 if they just can, and above if they check each other."""
+
+    def vector_objection(self, reading: Observation, sizes: tuple[int, ...], has_noise: bool) -> tuple[str, str] | None:
+        value = reading.value
+        parts = value if isinstance(value, tuple | list) else (value,)
+        for part in parts:
+            if not isinstance(part, float | int):
+                return "not a number", repr(value)
+            if not abs(part) <= LARGEST_VALUE:
+                return "not finite", repr(value)
+        if len(parts) not in sizes:
+            return "wrong length", f"{list(parts)} has {len(parts)}; this sensor reads {' or '.join(map(str, sizes))}"
+        covariance = reading.covariance
+        if covariance is not None:
+            if len(covariance) not in sizes or any(len(line) != len(covariance) for line in covariance):
+                return "bad covariance", f"it must be {sizes[0]}×{sizes[0]}, as a list of rows"
+            if not all(abs(entry) <= LARGEST_VALUE for line in covariance for entry in line):
+                return "bad covariance", "it must be finite"
+            try:
+                factor([list(line) for line in covariance])
+            except ValueError as error:
+                return "bad covariance", str(error)
+        elif not (self.spec.learn or has_noise or reading.sd is not None):
+            return "no sd", "with `learn` off, give the sensor a `noise` or each reading an `sd`"
+        return None
+
+    def live(self, time: float) -> list[str]:
+        """The sensors that have given a usable reading within their timeout."""
+        return [name for name, timeout in self.timeouts().items() if time < self.presence[name].usable + timeout]
+
+    def declared_noise(self, reading: Observation, size: int) -> Matrix | None:
+        if reading.covariance is not None:
+            return [list(line[:size]) for line in reading.covariance[:size]]
+        sd = self.spec.sensors[reading.sensor].noise if reading.sd is None else reading.sd
+        return None if sd is None else [[sd * sd if i == j else 0.0 for j in range(size)] for i in range(size)]
+
+    def testimony(
+        self, name: str, trust: float, values: list[float], rows: list[Row], noise: Matrix | None, belief: Belief
+    ) -> Testimony:
+        """With no `noise`, the sensor's witness must hold a guess at it."""
+        witness, sensor = self.witnesses()[name], self.spec.sensors[name]
+        if noise is None:
+            variances = [part.learned(sensor.resolution) for part in witness.parts]
+        elif len(rows) == 1:
+            variances = noise[0][:]
+        else:
+            rows, variances = decorrelate(rows, noise)
+        doubts = [belief.variance_of(row) + row.slack for row in rows]
+        for index, part in enumerate(witness.parts):
+            # An exact reading is still judged by some scale: the rounding of its own digits.
+            part.usual = variances[index] or max(math.ulp(values[index]), 1 / LARGEST_VALUE) ** 2
+            variances[index] = part.noise.variance(part.usual) + (part.shift.mean**2 if witness.disputed else 0.0)
+        return Testimony(name, witness, values, rows, variances, trust, [r.residual for r in rows], doubts)
+
+    def combine(self, testimonies: list[Testimony], prior: Belief, agility: Agility | None = None) -> Belief:
+        """⊕: all are linearised at the prior and add their information, so their order cannot matter."""
+        if self.spec.learn:
+            for testimony in testimonies:
+                testimony.weight = inlier_weight(testimony.surprise())
+            if len(testimonies) > 1:
+                self._cross_examine(testimonies, prior)
+        return _absorbed(testimonies, prior, agility)
+
+    def _cross_examine(self, testimonies: list[Testimony], prior: Belief) -> None:
+        """Judges each reading by its simultaneous peers too, who may know far more than the prior."""
+        for _ in testimonies:
+            posterior = _absorbed(testimonies, prior, None)
+            moved = [after - before for after, before in zip(posterior.mean, prior.mean, strict=True)]
+            for testimony in testimonies:
+                confidence = testimony.confidence()
+                for index, row in enumerate(testimony.rows):
+                    # Taking a reading back out divides its residual and doubt by 1 − leverage.
+                    doubt = posterior.variance_of(row)
+                    kept = 1 - doubt / (testimony.variances[index] / confidence + row.slack) if confidence else 1.0
+                    if kept > _UNCHECKED:
+                        testimony.residuals[index] = (row.residual - row.along(moved)) / kept
+                        testimony.doubts[index] = doubt / kept + row.slack
+            believed = [testimony for testimony in testimonies if testimony.weight >= 0.5 and testimony.confidence()]
+            worst = max(believed, key=Testimony.surprise, default=None)
+            if worst is None or len(believed) < 2 or worst.surprise() <= GATE_SQUARED:
+                return
+            if self.spec.sensors[worst.sensor].reference or self.spare(worst.sensor, [t.sensor for t in believed]) < 1:
+                return
+            worst.weight = inlier_weight(worst.surprise())
+
+    def judge(self, time: float, testimonies: list[Testimony]) -> None:
+        """Lets each sensor's witness learn, and decides what a raised suspicion means."""
+        for testimony in testimonies:
+            witness, name = testimony.witness, testimony.sensor
+            residuals, doubts = testimony.residuals, testimony.doubts
+            frozen = witness.watch_repeats(time, testimony.values, residuals, doubts)
+            witness.stuck = frozen and (witness.stuck or self.spare(name, self.sound(time)) >= 0)
+            witness.hear(time, residuals, doubts, testimony.weight, self._crowd(name, witness))
+        suspects = [t for t in testimonies if t.witness.offset.raised and t.witness.is_sound()]
+        if suspects:
+            self._try(time, max(suspects, key=Testimony.surprise).sensor)
+
+    def _crowd(self, sensor: str, witness: Witness) -> float:
+        """When all the sensors are restless, it is the motion that has changed."""
+        if not any(part.noise.noisy.evidence for part in witness.parts):
+            return 1.0
+        return median([other.unrest() for name, other in self.witnesses().items() if name != sensor] or [1.0])
+
+    def sound(self, time: float) -> list[str]:
+        return [name for name in self.live(time) if self.witnesses()[name].is_sound()]
+
+    def _try(self, time: float, sensor: str) -> None:
+        witnesses, sound = self.witnesses(), self.sound(time)
+        witness, spare = witnesses[sensor], self.spare(sensor, sound)
+        others = [witnesses[name] for name in sound if name != sensor]
+        if spare < 0 or self.spec.sensors[sensor].reference:
+            return
+        alone_jumped = witness.jumped and not witness.disputed and not any(other.objections for other in others)
+        if spare > 0 or alone_jumped or any(self.spec.sensors[name].reference for name in sound):
+            witness.aside, witness.disputed = True, False
+            # It had pulled the belief along, and so made the others look wrong.
+            for other in others:
+                if not other.jumped:
+                    other.acquit()
+        else:
+            witness.disputed = True
+
+    def dispute(self, time: float) -> tuple[str, list[str]] | None:
+        """The reason for a conflict, and the sensors that it is about."""
+        witnesses = self.witnesses()
+        if not any(witness.disputed for witness in witnesses.values()):
+            return None
+        sound = self.sound(time)
+        names = [name for name in sound if witnesses[name].disputed and self.spare(name, sound) >= 0]
+        return (f"{', '.join(sound)} disagree, and too few are left to outvote one", names) if names else None
+
+    def report(self, sensor: str, time: float, unit: str | None, bias: float | None, sense: str = "") -> SensorReport:
+        """`bias` is what has been calibrated away. `sense` says which way a shifted sensor reads."""
+        witness, declared = self.witnesses()[sensor], self.spec.sensors[sensor]
+        trust = 1.0 if declared.trust is None else declared.trust
+        usual = sum([part.usual for part in witness.parts])
+        if not (self.spec.learn and usual):
+            return SensorReport(SensorStatus.OK, trust, declared.noise, declared.bias)
+        now = sum([part.noise.variance(part.usual) for part in witness.parts])
+        noise = math.sqrt(now / len(witness.parts))
+        if witness.stuck:
+            lasted = wording.duration(time - max([part.repeats.since for part in witness.parts]))
+            reason = f"has given the same reading for {lasted} while the others saw a change"
+            return SensorReport(SensorStatus.STUCK, 0.0, noise, bias, reason)
+        if witness.aside:
+            shift, lasted = witness.shift(), wording.duration(time - witness.offset.since)
+            reason = f"has read {wording.size(shift, unit)} {sense or 'away from the others'} for {lasted}"
+            if sense == "long":
+                reason += ", as when the line of sight is obstructed"
+            status = SensorStatus.OFFSET if witness.jumped else SensorStatus.DRIFTING
+            return SensorReport(status, trust * witness.standing(), noise, (bias or 0.0) + shift, reason)
+        trust *= (1 - witness.reliability.spike_rate) * usual / now
+        if witness.is_noisy():
+            before = wording.size(math.sqrt(usual / len(witness.parts)), unit)
+            reason = f"scatters by {wording.size(noise, unit)}, where {before} is usual"
+            return SensorReport(SensorStatus.NOISY, trust, noise, bias, reason)
+        return SensorReport(SensorStatus.OK, trust, noise, bias)
+
+
+def _absorbed(testimonies: list[Testimony], prior: Belief, agility: Agility | None) -> Belief:
+    posterior = Belief(prior.mean, prior.covariance)  # `absorb` replaces these lists and never changes them
+    for testimony in testimonies:
+        confidence = testimony.confidence()
+        if not confidence:
+            continue
+        for index, row in enumerate(testimony.rows):
+            residual = row.residual
+            if posterior.mean is not prior.mean:
+                residual -= row.along(posterior.mean) - row.along(prior.mean)
+            spread, variance = posterior.absorb(row, residual, testimony.variances[index] / confidence + row.slack)
+            if agility is not None:
+                agility.learn(row, residual, spread, variance)
+    return posterior

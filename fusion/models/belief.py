@@ -1,0 +1,118 @@
+"""A Gaussian belief about a vector, in plain floats: the Kalman learner's fast path for independent scalar readings."""
+
+import math
+from dataclasses import dataclass
+from typing import Final, TypeAlias
+
+Matrix: TypeAlias = list[list[float]]
+
+# The update subtracts, so a reading may shrink a variance only so far before rounding could turn it negative.
+_SHARPEST_UPDATE: Final = 1e-10
+# Rounding in a covariance that was printed with a few digits, relative to its diagonal.
+_ASYMMETRY: Final = 1e-4
+
+
+@dataclass(slots=True)
+class Row:
+    """One number of a reading, linearised: residual ≈ Σ slopeᵢ · (stateᵢ − meanᵢ) + noise.
+
+    `slopes` pairs an index with its slope. `slack` is the variance that linearising leaves out.
+    """
+
+    residual: float
+    slopes: list[tuple[int, float]]
+    slack: float = 0.0
+
+    def along(self, vector: list[float]) -> float:
+        total = 0.0
+        for index, slope in self.slopes:
+            total += slope * vector[index]
+        return total
+
+
+@dataclass(slots=True)
+class Belief:
+    mean: list[float]
+    covariance: Matrix
+
+    def copy(self) -> "Belief":
+        return Belief(self.mean[:], [line[:] for line in self.covariance])
+
+    def variance_of(self, row: Row) -> float:
+        """h·P·hᵀ."""
+        total = 0.0
+        for index, slope in row.slopes:
+            total += slope * row.along(self.covariance[index])
+        return max(total, 0.0)
+
+    def absorb(self, row: Row, residual: float, noise: float) -> tuple[list[float], float]:
+        """Adds one reading's information. Returns P·hᵀ and the residual's variance s, whose ratio is the gain."""
+        spread = [0.0] * len(self.mean)
+        for index, slope in row.slopes:
+            spread = [total + slope * entry for total, entry in zip(spread, self.covariance[index], strict=False)]
+        predicted = row.along(spread)
+        variance = predicted + max(noise, _SHARPEST_UPDATE * predicted)
+        if predicted > 0:
+            # x ← x + P·hᵀ·ν/s, and P ← P − u·uᵀ with u = P·hᵀ/√s, which is symmetric to the last bit.
+            step, root = residual / variance, math.sqrt(variance)
+            unit = [entry / root for entry in spread]
+            self.mean = [mean + step * entry for mean, entry in zip(self.mean, spread, strict=False)]
+            self.covariance = [
+                [entry - left * right for entry, right in zip(line, unit, strict=False)]
+                for line, left in zip(self.covariance, unit, strict=False)
+            ]
+        return spread, variance
+
+    def append(self, mean: float, variance: float) -> None:
+        """Adds an independent component."""
+        for line in self.covariance:
+            line.append(0.0)
+        self.covariance.append([0.0] * len(self.mean) + [variance])
+        self.mean.append(mean)
+
+    def remove(self, index: int) -> None:
+        del self.mean[index], self.covariance[index]
+        for line in self.covariance:
+            del line[index]
+
+
+def diagonal(variances: list[float]) -> Matrix:
+    return [[variance if i == j else 0.0 for j in range(len(variances))] for i, variance in enumerate(variances)]
+
+
+def factor(covariance: Matrix) -> tuple[Matrix, list[float]]:
+    """L and D with covariance = L·diag(D)·Lᵀ. L's ones and zeros are left out.
+
+    Raises `ValueError` unless the matrix is finite, symmetric and positive semi-definite.
+    """
+    lower: Matrix = []
+    variances: list[float] = []
+    for i, line in enumerate(covariance):
+        weights: list[float] = []
+        for j in range(i):
+            shared = line[j] - sum([weights[k] * lower[j][k] * variances[k] for k in range(j)])
+            tolerance = _ASYMMETRY * math.sqrt(abs(line[i] * covariance[j][j]))
+            if not abs(line[j] - covariance[j][i]) <= tolerance or (not variances[j] and abs(shared) > tolerance):
+                raise ValueError("a covariance must be symmetric and positive semi-definite")
+            weights.append(shared / variances[j] if variances[j] else 0.0)
+        rest = line[i] - sum([weight * weight * variances[k] for k, weight in enumerate(weights)])
+        if not -_ASYMMETRY * line[i] <= rest < math.inf:
+            raise ValueError("a covariance must be finite and positive semi-definite")
+        lower.append(weights)
+        variances.append(max(rest, 0.0))
+    return lower, variances
+
+
+def decorrelate(rows: list[Row], covariance: Matrix) -> tuple[list[Row], list[float]]:
+    """Rows with independent noises, and their variances: each loses what the earlier ones tell of its noise."""
+    lower, variances = factor(covariance)
+    independent: list[Row] = []
+    for row, weights in zip(rows, lower, strict=True):
+        residual, slopes = row.residual, dict(row.slopes)
+        for earlier, weight in zip(independent, weights, strict=True):
+            if weight:
+                residual -= weight * earlier.residual
+                for index, slope in earlier.slopes:
+                    slopes[index] = slopes.get(index, 0.0) - weight * slope
+        independent.append(Row(residual, list(slopes.items()), row.slack))
+    return independent, variances

@@ -1,0 +1,16 @@
+"""Latitude and longitude (WGS 84) to and from metres east, north and up of an origin."""
+
+
+def to_local(point: list[float], origin: list[float], dimensions: int) -> list[float]:
+    """In two dimensions, every point is taken to be at the origin's altitude."""
+    from pymap3d import geodetic2enu
+
+    altitude = point[2] if dimensions == 3 else origin[2]
+    return [float(part) for part in geodetic2enu(point[0], point[1], altitude, *origin)[:dimensions]]
+
+
+def to_geodetic(place: list[float], origin: list[float]) -> list[float]:
+    from pymap3d import enu2geodetic
+
+    up = place[2] if len(place) == 3 else 0.0
+    return [float(part) for part in enu2geodetic(place[0], place[1], up, *origin)[: len(place)]]
