@@ -1,21 +1,79 @@
-"""Richardson's *Learning with Confidence* (UAI 2025): domains, learners and ⊕. It knows no sensor."""
+"""Richardson's *Learning with Confidence* (UAI 2025): domains, learners, flows, ⊕ and axioms. It knows no sensor."""
 
-from fusion.confidence.domains import Additive, Domain, Fractional
-from fusion.confidence.errors import ConfidenceError, OutsideDomainError, ShapeError, UndefinedUpdateError
-from fusion.confidence.kalman import Gaussian, Kalman, Measurement
-from fusion.confidence.learner import Learner, oplus
+from fusion.confidence.axioms import Counterexample, Verdict, check_axioms
+from fusion.confidence.boltzmann import Bayes, BayesianModel, Boltzmann
+from fusion.confidence.charts import Chart, Simplex, Vectors
+from fusion.confidence.domains import Additive, Counting, Domain, Fractional, KalmanPair, Lists, Maximum
+from fusion.confidence.errors import (
+    ConfidenceError,
+    IntegrationError,
+    OutsideDomainError,
+    ShapeError,
+    UndefinedUpdateError,
+    UnsupportedError,
+)
+from fusion.confidence.flows import AdditiveForm, flow, vector_field
+from fusion.confidence.gain import Gain
+from fusion.confidence.geometry import Euclidean, Fisher, Geometry, Riemannian
+from fusion.confidence.kalman import Gaussian, Kalman, Measurement, Moments
+from fusion.confidence.learner import Learner, Sequential
+from fusion.confidence.optimizing import GradientFlow, GradientSteps, Optimizing
+from fusion.confidence.orderless import integrate, interleave, oplus
+from fusion.confidence.probability import Imaging, Interpolation, Jeffrey, Marginal, condition, image, jeffrey
+from fusion.confidence.shafer import DempsterShafer, Mass, Subsets, dempster
 
 __all__ = [
     "Additive",
+    "AdditiveForm",
+    "Bayes",
+    "BayesianModel",
+    "Boltzmann",
+    "Chart",
     "ConfidenceError",
+    "Counterexample",
+    "Counting",
+    "DempsterShafer",
     "Domain",
+    "Euclidean",
+    "Fisher",
     "Fractional",
+    "Gain",
     "Gaussian",
+    "Geometry",
+    "GradientFlow",
+    "GradientSteps",
+    "Imaging",
+    "IntegrationError",
+    "Interpolation",
+    "Jeffrey",
     "Kalman",
+    "KalmanPair",
     "Learner",
+    "Lists",
+    "Marginal",
+    "Mass",
+    "Maximum",
     "Measurement",
+    "Moments",
+    "Optimizing",
     "OutsideDomainError",
+    "Riemannian",
+    "Sequential",
     "ShapeError",
+    "Simplex",
+    "Subsets",
     "UndefinedUpdateError",
+    "UnsupportedError",
+    "Vectors",
+    "Verdict",
+    "check_axioms",
+    "condition",
+    "dempster",
+    "flow",
+    "image",
+    "integrate",
+    "interleave",
+    "jeffrey",
     "oplus",
+    "vector_field",
 ]

@@ -15,3 +15,11 @@ class ShapeError(ConfidenceError):
 
 class UndefinedUpdateError(ConfidenceError):
     """The update has no result, as when two certain observations contradict each other."""
+
+
+class IntegrationError(UndefinedUpdateError):
+    """A flow has no limit, leaves the space of beliefs, or costs more than its budget."""
+
+
+class UnsupportedError(ConfidenceError):
+    """A construction needs something that the learner lacks, such as a chart or a continuum of confidences."""

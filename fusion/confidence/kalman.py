@@ -5,27 +5,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from fusion.confidence.arrays import Array, finite
 from fusion.confidence.domains import Additive
 from fusion.confidence.errors import ShapeError, UndefinedUpdateError
-
-Array = NDArray[np.float64]
 
 # Relative size below which a difference is rounding error: a few digits above machine precision.
 ROUNDING = 1e-12
 
 
-def _finite(name: str, values: ArrayLike, dimensions: int) -> Array:
-    array = np.array(values, dtype=np.float64, ndmin=dimensions)
-    if array.ndim != dimensions or not np.isfinite(array).all():
-        raise ShapeError(f"the {name} must be a finite {'vector' if dimensions == 1 else 'matrix'}, not {values!r}")
-    array.flags.writeable = False
-    return array
-
-
 def _covariance(name: str, values: ArrayLike, size: int) -> Array:
-    matrix = _finite(name, values, 2)
+    matrix = finite(name, values, 2)
     if matrix.shape != (size, size):
         raise ShapeError(f"the {name} must be {size}×{size}, not {matrix.shape[0]}×{matrix.shape[1]}")
     return matrix
@@ -39,7 +30,7 @@ class Gaussian:
     covariance: Array
 
     def __init__(self, mean: ArrayLike, covariance: ArrayLike) -> None:
-        object.__setattr__(self, "mean", _finite("mean", mean, 1))
+        object.__setattr__(self, "mean", finite("mean", mean, 1))
         object.__setattr__(self, "covariance", _covariance("covariance", covariance, len(self.mean)))
 
 
@@ -52,12 +43,25 @@ class Measurement:
     noise: Array
 
     def __init__(self, value: ArrayLike, matrix: ArrayLike | None = None, noise: ArrayLike | None = None) -> None:
-        object.__setattr__(self, "value", _finite("value", value, 1))
+        object.__setattr__(self, "value", finite("value", value, 1))
         size = len(self.value)
-        object.__setattr__(self, "matrix", _finite("matrix", np.eye(size) if matrix is None else matrix, 2))
+        object.__setattr__(self, "matrix", finite("matrix", np.eye(size) if matrix is None else matrix, 2))
         object.__setattr__(self, "noise", _covariance("noise", np.eye(size) if noise is None else noise, size))
         if len(self.matrix) != size:
             raise ShapeError(f"the matrix has {len(self.matrix)} rows for a value of length {size}")
+
+
+class Moments:
+    """The chart of Gaussians: the mean, then the upper triangle of the covariance."""
+
+    def coordinates(self, belief: Gaussian) -> Array:
+        return np.concatenate([belief.mean, belief.covariance[np.triu_indices(len(belief.mean))]])
+
+    def belief(self, coordinates: Array, like: Gaussian) -> Gaussian:
+        size = len(like.mean)
+        upper = np.zeros((size, size))
+        upper[np.triu_indices(size)] = coordinates[size:]
+        return Gaussian(coordinates[:size], upper + np.triu(upper, 1).T)
 
 
 def _decorrelate(name: str, covariance: Array) -> tuple[Array, Array, Array]:
@@ -89,6 +93,8 @@ class Kalman:
     """Confidence β adds β·noise⁻¹ to the precision: 0 ignores, 1 is Bayes' rule, ∞ takes the value as exact."""
 
     domain = Additive()
+    chart = Moments()
+    observes = "measurement"
 
     def update(self, observation: Measurement, confidence: float, belief: Gaussian) -> Gaussian:
         return self.combine([(observation, confidence)], belief)

@@ -1,10 +1,9 @@
-"""The learner protocol and ⊕, the orderless combination of observations (§3.1)."""
+"""The learner protocol, and the learner over lists of confidences (§2, Proposition 12)."""
 
-from collections.abc import Iterable, Sequence
-from typing import Protocol, TypeVar, runtime_checkable
+from collections.abc import Sequence
+from typing import Any, Generic, Protocol, TypeVar
 
-from fusion.confidence.domains import Domain
-from fusion.confidence.errors import UndefinedUpdateError
+from fusion.confidence.domains import Domain, Lists
 
 Obs = TypeVar("Obs", contravariant=True)
 Conf = TypeVar("Conf")
@@ -12,7 +11,12 @@ Belief = TypeVar("Belief")
 
 
 class Learner(Protocol[Obs, Conf, Belief]):
-    """Lrn(observation, confidence, belief) → belief. It never changes the belief that it is given."""
+    """Lrn(observation, confidence, belief) → belief. It never changes the belief that it is given.
+
+    With a `chart` it also has a field, a flow and ⊕. It may give closed forms: `field(observation, belief)`, the
+    derivative of the coordinates by the confidence's weight at ⊥, and `combine(evidence, belief)`, a ⊕ that gives
+    every permutation the same bits.
+    """
 
     @property
     def domain(self) -> Domain[Conf]: ...
@@ -20,19 +24,15 @@ class Learner(Protocol[Obs, Conf, Belief]):
     def update(self, observation: Obs, confidence: Conf, belief: Belief) -> Belief: ...
 
 
-@runtime_checkable
-class ClosedForm(Learner[Obs, Conf, Belief], Protocol):
-    """A learner that knows its own ⊕. Every permutation of the evidence must give the same bits."""
+class Sequential(Generic[Conf, Belief]):
+    """Applies a list of confidences in turn, which makes L5 hold for a learner that breaks it."""
 
-    def combine(self, evidence: Sequence[tuple[Obs, Conf]], belief: Belief) -> Belief: ...
+    def __init__(self, learner: Learner[Any, Conf, Belief]) -> None:
+        self.learner = learner
+        self.domain = Lists(learner.domain)
+        self.chart = getattr(learner, "chart", None)
 
-
-def oplus(learner: Learner[Obs, Conf, Belief], evidence: Iterable[tuple[Obs, Conf]], belief: Belief) -> Belief:
-    """Learns several (observation, confidence) pairs at once, in no order."""
-    pairs = list(evidence)
-    if isinstance(learner, ClosedForm):
-        combined: Belief = learner.combine(pairs, belief)
-        return combined
-    if len(pairs) > 1:
-        raise UndefinedUpdateError(f"{type(learner).__name__} has no `combine`, so it learns one observation at a time")
-    return learner.update(*pairs[0], belief) if pairs else belief
+    def update(self, observation: Any, confidence: Sequence[Conf], belief: Belief) -> Belief:
+        for member in self.domain.check(confidence):
+            belief = self.learner.update(observation, member, belief)
+        return belief
