@@ -244,7 +244,7 @@ def _field_is_the_gradient(case: _Case) -> Iterator[_Trial]:
     for confidence in case.defined():
         if not case.domain.at_most(case.domain.top, confidence):
             found, wanted = field(case.after(confidence)), geometry.gradient(height, case.point(confidence))
-            yield (confidence,), not case.same(found, wanted) and f"the field is {found}, but the gradient is {wanted}"
+            yield (confidence,), not case.same(found, wanted) and f"the field is {found} but the gradient is {wanted}"
 
 
 _AXIOMS: Final[Mapping[str, Callable[[_Case], Iterator[_Trial]]]] = {

@@ -74,7 +74,7 @@ class Trajectory:
         self.speed = np.abs(velocity(start))
         if not np.isfinite(self.speed).all():
             raise UndefinedUpdateError("the field is not finite at this belief")
-        sizes = np.abs(start) if start.any() else self.speed
+        sizes = np.abs(start) if start.any() else np.minimum(self.speed, 1.0)
         self.scale = np.maximum(sizes, _SMALLEST_SCALE * sizes.max())
 
     def after(self, time: float) -> Array:
@@ -82,11 +82,12 @@ class Trajectory:
             return self.point
         # The time it would take to move by its own size. Doubling from there keeps a slow start from seeming a rest.
         span = min(time, float(self.scale.max() / self.speed.max()))
-        elapsed = 0.0
+        elapsed, excursion = 0.0, math.inf
         while elapsed < time:
             span = min(span, time - elapsed)
-            excursion = self._advance(span)
-            if elapsed > 0 and span >= elapsed and excursion <= _AT_REST * self.tolerance * self._size():
+            before, excursion = excursion, self._advance(span)
+            # A slow drift doubles with the span, however small it is.
+            if excursion <= before <= _AT_REST * self.tolerance * self._size():
                 break
             elapsed += span
             span = elapsed

@@ -1,5 +1,6 @@
 """Coordinates for beliefs: the differentiable structure that fields and flows need (§3.1)."""
 
+import sys
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -36,8 +37,8 @@ class Simplex:
         return distribution(belief)
 
     def belief(self, coordinates: Array, like: ArrayLike) -> Array:
-        # Reflecting, unlike clipping, never makes a possible world impossible.
-        masses = np.abs(coordinates)
+        # An overshoot must not make a possible world impossible, or conditioning on it would be undefined.
+        masses = np.where(coordinates < 0, sys.float_info.min, coordinates)
         return masses / float(masses.sum())
 
 

@@ -101,7 +101,7 @@ class Subsets:
         return masses
 
     def belief(self, coordinates: Array, like: Mass) -> Mass:
-        masses = np.abs(coordinates) / np.abs(coordinates).sum()
+        masses = coordinates.clip(0) / coordinates.clip(0).sum()
         focal = {
             frozenset(world for world in range(like.size) if (index + 1) >> world & 1): float(masses[index])
             for index in np.flatnonzero(masses).tolist()
