@@ -2,87 +2,232 @@
 
 import asyncio
 import contextlib
-import logging
-import socket
+import json
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections import deque
+from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any, Final
 
 import aiomqtt
+from paho.mqtt.client import MQTTMessage
 
-from fusion.engine.record import Event, Record
-from fusion.runtime.adapters import Inbox, Message, Outbox
+from fusion.engine.record import FORGOTTEN, Event, Record
+from fusion.runtime.adapters import Message, Outbox
 from fusion.runtime.config import Config
-from fusion.runtime.config.mqtt import MqttConfig
-from fusion.runtime.outbox import newest_only
+from fusion.runtime.config.inputs import is_local
+from fusion.runtime.intake import SourceInbox
+from fusion.runtime.outbox import BACKLOG, newest_only
 from fusion.runtime.routing import Router
 from fusion.runtime.supervision import surely_cancellable
-from fusion.runtime.tally import Tally
+from fusion.runtime.tally import Tally, log
+from fusion_adapters.connection import Connection, connect, tls_context
 
-log = logging.getLogger("fusion")
+__all__ = ["MqttSink", "MqttSource", "connect"]
 
-# A dead link is noticed, and the last will sent, within one and a half of these.
-KEEPALIVE: Final = 15
 # How long a clean stop waits for the broker.
 FAREWELL_TIMEOUT: Final = 2.0
+# Read at a stretch before the engine, the sinks and the journal get their turn.
+READ_MESSAGES: Final = 250
+READ_BYTES: Final = 2**20
+# Brokers let at least ten messages go unacknowledged. With fewer than this, the broker has no more to send.
+DRAINED: Final = 5
+# Under heavy load a backlog has no visible end, so it is declared over after this long.
+LONGEST_CATCH_UP: Final = 10.0
+_CATCH_UP_POLL: Final = 0.02
+_LONGEST_COMMAND: Final = 4_096
+_REFUSED: Final = 0x80
 
 
-@contextlib.asynccontextmanager
-async def connect(settings: MqttConfig, will: aiomqtt.Will | None = None) -> AsyncIterator[aiomqtt.Client]:
-    host, port = settings.address()
-    # With Nagle's algorithm a QoS 1 round trip takes 83 ms; without it, 2 ms.
-    no_delay = (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    try:
-        async with aiomqtt.Client(host, port, will=will, keepalive=KEEPALIVE, socket_options=[no_delay]) as client:
-            yield client
-    except* aiomqtt.MqttError as errors:
-        raise ConnectionError(f"broker {host}:{port}: {errors.exceptions[0]}") from None
+def reset_topic(config: Config) -> str:
+    """Requests go here, and answers to `/result` below it."""
+    return f"{config.mqtt.prefix}/reset"
 
 
 class MqttSource:
-    def __init__(self, options: Mapping[str, Any], config: Config) -> None:
-        self._settings = config.mqtt
-        self._topics = list(Router(config, Tally()).by_topic)
+    """Acknowledges a message only when the daemon says so. It also takes the requests of `fusion reset`."""
 
-    async def run(self, inbox: Inbox) -> None:
-        if not self._topics:
+    def __init__(self, options: Mapping[str, Any], config: Config) -> None:
+        self.is_connected = False
+        self._settings, self._reset_topic = config.mqtt, reset_topic(config)
+        self._changed, self._arrival = asyncio.Event(), asyncio.Event()
+        self._arrived: deque[MQTTMessage] = deque()
+        self._received = self._acknowledged = 0
+        self.reconfigure(config)
+
+    def reconfigure(self, config: Config) -> None:
+        self._topics = [topic for topic in Router(config, Tally()).topics if not is_local(topic)]
+        self._changed.set()
+
+    async def run(self, inbox: SourceInbox) -> None:
+        self._arrived.clear()
+        self._received = self._acknowledged = 0
+        try:
+            async with connect(self._settings, receive=self._receive) as client, asyncio.TaskGroup() as tasks:
+                self.is_connected = True
+                inbox.link("catching up" if client.resumed else "up")
+                tasks.create_task(self._deliver(client, inbox))
+                tasks.create_task(surely_cancellable(self._subscribe(client, inbox)))
+                await client.until_lost()
+        except ConnectionError as error:
+            # Silence is noticed only after two keepalives, so the outage may be that much older.
+            inbox.link("down", ago=2 * self._settings.keepalive if "does not answer" in str(error) else 0.0)
+            raise
+        finally:
+            self.is_connected = False
+
+    def _receive(self, message: MQTTMessage) -> None:
+        self._arrived.append(message)
+        self._received += message.qos > 0
+        self._arrival.set()
+
+    def _acknowledge(self, client: Connection, packet: int) -> None:
+        if client.paho.socket() is not None:  # a packet's number means nothing to a later connection
+            client.paho.ack(packet, 1)
+            self._acknowledged += 1
+
+    async def _deliver(self, client: Connection, inbox: SourceInbox) -> None:
+        arrived = self._arrived
+        while True:
+            await self._arrival.wait()
+            self._arrival.clear()
+            # The library reads one packet for each turn of the event loop, which would make every batch a single one.
+            count = size = 0
+            while arrived:
+                packet = arrived.popleft()
+                acknowledge = partial(self._acknowledge, client, packet.mid) if packet.qos else None
+                topic, payload = packet.topic, bytes(packet.payload)
+                if topic != self._reset_topic and not is_local(topic):
+                    await inbox.put(
+                        Message(topic, payload, time.time(), packet.retain, packet.mid, packet.dup), acknowledge
+                    )
+                else:
+                    if topic == self._reset_topic:
+                        self._obey(client, inbox, packet)
+                    if acknowledge is not None:
+                        acknowledge()
+                count, size = count + 1, size + len(packet.payload)
+                if not arrived and count < READ_MESSAGES and size < READ_BYTES:
+                    client.paho.loop_read()
+
+    def _obey(self, client: Connection, inbox: SourceInbox, packet: MQTTMessage) -> None:
+        if packet.retain or not 0 < len(packet.payload) <= _LONGEST_COMMAND:  # a retained one would reset at each start
             return
-        async with connect(self._settings) as client:
-            await client.subscribe([(topic, 1) for topic in self._topics])
-            log.info("listening to %d topics on %s:%d", len(self._topics), *self._settings.address())
-            async for message in client.messages:
-                await inbox.put(Message(message.topic.value, message.payload, time.time(), message.retain))
+        answer: dict[str, str | None] = {"id": None, "error": None}
+        try:
+            request = json.loads(packet.payload)
+            answer["id"] = str(request.get("id"))
+            inbox.reset(str(request["estimate"]), str(request["sensor"]))
+        except (json.JSONDecodeError, RecursionError, KeyError, AttributeError):
+            answer["error"] = 'a request is JSON such as {"estimate": "air", "sensor": "north"}'
+        except ValueError as error:
+            answer["error"] = str(error)
+        client.paho.publish(f"{self._reset_topic}/result", json.dumps(answer))
+
+    async def _subscribe(self, client: Connection, inbox: SourceInbox) -> None:
+        subscribed: list[str] = []
+        while True:
+            self._changed.clear()
+            topics = self._topics
+            # QoS 0 for requests, so that the broker neither keeps nor repeats them.
+            wanted = [(topic, 1) for topic in topics if topic not in subscribed] + [(self._reset_topic, 0)]
+            for (topic, _), code in zip(wanted, await client.subscribe(wanted), strict=True):
+                if getattr(code, "value", code) >= _REFUSED:  # type: ignore[operator]
+                    log.warning("the broker refused the subscription to %s; check its access list", topic)
+            retired = sorted({*subscribed, *inbox.retired_topics} - {*topics})
+            if retired:
+                await client.unsubscribe(retired)
+            inbox.retired_topics.clear()
+            if client.resumed and not subscribed:
+                await self._catch_up(client)
+                inbox.link("up")
+            if topics != subscribed:
+                log.info("listening to %d topics on %s:%d", len(topics), *self._settings.address())
+            subscribed = topics
+            await self._changed.wait()
+
+    async def _catch_up(self, client: Connection) -> None:
+        """Returns at the end of the broker's backlog, which MQTT does not mark.
+
+        By the time that a broker answers a request, it has seen all earlier acknowledgements and sent what it could.
+        """
+        deadline = time.monotonic() + LONGEST_CATCH_UP
+        while time.monotonic() < deadline:
+            acknowledged = self._acknowledged
+            await client.unsubscribe(f"{self._reset_topic}/none")
+            if self._received - acknowledged < DRAINED and not self._arrived:
+                return
+            await asyncio.sleep(_CATCH_UP_POLL)
 
 
 class MqttSink:
     def __init__(self, options: Mapping[str, Any], config: Config) -> None:
-        self._settings = config.mqtt
-        self._status_topic = f"{config.mqtt.prefix}/status"
+        self._config = config
         self._latest: dict[str, Record] = {}
+        self._events: deque[Event] = deque(maxlen=BACKLOG)  # until the broker has acknowledged them
+        self._gone: set[str] = set()  # estimates whose retained record is still to be deleted
+        self._client: Connection | None = None
+
+    def recall(self, records: Iterable[Record]) -> None:
+        self._latest = {record.estimate: record for record in records}
+
+    def reconfigure(self, config: Config) -> None:
+        self._gone |= self._latest.keys() & self._config.estimates.keys() - config.estimates.keys()
+        self._config = config
+        self._latest = {name: record for name, record in self._latest.items() if name not in self._gone}
+        if self._client is not None:
+            self._delete_gone(self._client)
 
     async def run(self, outbox: Outbox) -> None:
-        async with connect(self._settings, aiomqtt.Will(self._status_topic, "offline", qos=1, retain=True)) as client:
+        status = self._config.status_topic()
+        async with connect(self._config.mqtt, aiomqtt.Will(status, "offline", qos=1, retain=True)) as client:
             try:
-                await client.publish(self._status_topic, "online", qos=1, retain=True)
+                self._client = client
+                await client.publish(status, "online", qos=1, retain=True)
                 async with asyncio.TaskGroup() as tasks:
                     tasks.create_task(surely_cancellable(self._forward(client, outbox)))
-                    # Nothing is subscribed: this only raises as soon as the link drops.
-                    await anext(client.messages)
+                    await client.until_lost()
             except asyncio.CancelledError:
                 # A clean disconnection does not send the last will.
                 with contextlib.suppress(aiomqtt.MqttError):
-                    await client.publish(self._status_topic, "offline", qos=1, retain=True, timeout=FAREWELL_TIMEOUT)
+                    await client.publish(status, "offline", qos=1, retain=True, timeout=FAREWELL_TIMEOUT)
                 raise
+            finally:
+                self._client = None
 
-    async def _forward(self, client: aiomqtt.Client, outbox: Outbox) -> None:
+    def _delete_gone(self, client: Connection) -> None:
+        while self._gone:
+            client.paho.publish(self._config.topic_of(self._gone.pop()), b"", retain=True)
+
+    async def _forward(self, client: Connection, outbox: Outbox) -> None:
         # A restarted broker may have lost its retained records.
-        items: list[Record | Event] = list(self._latest.values())
+        records = dict(self._latest)
         while True:
-            for item in items:
-                if isinstance(item, Event):
-                    await client.publish(f"{self._settings.prefix}/events", item.to_json(), qos=1)
-                else:
-                    topic = f"{self._settings.prefix}/estimates/{item.estimate}"
-                    await client.publish(topic, item.to_json(), retain=True)
-            items = newest_only(await outbox.take())
-            self._latest.update((item.estimate, item) for item in items if isinstance(item, Record))
+            self._delete_gone(client)
+            if records:
+                *others, last = records.values()
+                for record in others:
+                    client.paho.publish(self._config.topic_of(record.estimate), record.to_json(), retain=True)
+                # Waiting for the last to leave bounds the library's queue, and lets newer records replace older ones.
+                await client.publish(self._config.topic_of(last.estimate), last.to_json(), retain=True)
+            while self._events:
+                await client.publish(f"{self._config.mqtt.prefix}/events", self._events[0].to_json(), qos=1)
+                self._events.popleft()
+            records = {}
+            for item in newest_only(await outbox.take()):
+                if isinstance(item, Record):
+                    records[item.estimate] = self._latest[item.estimate] = item
+                    continue
+                self._events.append(item)
+                if item.status == FORGOTTEN:
+                    self._gone.add(item.estimate)
+                    records.pop(item.estimate, None)
+                    self._latest.pop(item.estimate, None)
+
+
+def check_secrets(config: Config) -> None:
+    """Raises `InputError` at the start for a password or certificate that cannot be read."""
+    config.mqtt.password()
+    tls_context(config.mqtt)
+    if not config.mqtt.verify:
+        log.warning("mqtt.verify is off: anyone on the path can pose as the broker")

@@ -23,6 +23,8 @@ class BoundedOutbox:
         self._items: list[Record | Event] = []
         self._limit = BACKLOG
         self._ready = asyncio.Event()
+        self.flushed = asyncio.Event()  # set while the sink has come back for more, and there is none
+        self.flushed.set()
 
     def extend(self, items: Iterable[Record | Event]) -> None:
         self._items += items
@@ -33,8 +35,11 @@ class BoundedOutbox:
             self._limit = len(self._items) + BACKLOG
         if self._items:
             self._ready.set()
+            self.flushed.clear()
 
     async def take(self) -> Sequence[Record | Event]:
+        if not self._items:
+            self.flushed.set()
         await self._ready.wait()
         self._ready.clear()
         items, self._items, self._limit = self._items, [], BACKLOG

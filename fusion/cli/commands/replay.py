@@ -11,7 +11,9 @@ from fusion.runtime.errors import InputError
 
 
 def command(
-    paths: Annotated[list[Path], typer.Argument(metavar="LOG...", help="Logs or tables, or - for standard input.")],
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="LOG...", help="Logs, tables, a state folder, or - for standard input.")
+    ],
     config: Annotated[Path | None, typer.Option("--config", "-c", help="The TOML configuration.")] = None,
     sensors: Annotated[str | None, typer.Option(help="With no configuration, fuse the sensors that match.")] = None,
     out: Annotated[Path | None, typer.Option("--out", "-o", help="A .jsonl or .csv file.")] = None,
@@ -45,11 +47,23 @@ def command(
     options = reading.log_options(timezone, date_order, repeated_hour, decimal, time_column, period, sheet)
     tally = Tally()
     with Progress(draw=out is not None or not sys.stdout.isatty()) as progress:
-        logs = read_logs(paths, options, tally, lambda count: progress.show("checking", count))
-        settings = settings or default_config(logs, sensors)
-        seen = progress.through("replaying", observations(logs, settings, tally), logs.count)
-        gathered = None if report is None else Report(settings, ", ".join(path.name for path in paths))
-        outputs = replay(seen if gathered is None else gathered.hearing(seen), settings, tally)
+        title = ", ".join(path.name for path in paths)
+        if any(path.is_dir() for path in paths):
+            from fusion.runtime.journal.playback import Recording
+
+            if len(paths) > 1 or sensors is not None:
+                raise InputError("a state folder is replayed whole and alone; leave out --sensors and other logs")
+            recording = Recording(paths[0], settings)
+            if recording.is_changed:
+                log.info("the configuration differs from the daemon's, so this is what would have happened")
+            gathered = None if report is None else Report(recording.config, title)
+            outputs = recording.replay(tally, None if gathered is None else lambda seen: list(gathered.hearing(seen)))
+        else:
+            logs = read_logs(paths, options, tally, lambda count: progress.show("checking", count))
+            settings = settings or default_config(logs, sensors)
+            seen = progress.through("replaying", observations(logs, settings, tally), logs.count)
+            gathered = None if report is None else Report(settings, title)
+            outputs = replay(seen if gathered is None else gathered.hearing(seen), settings, tally)
         if gathered is not None:
             outputs = gathered.following(outputs)
         # A report takes the place of standard output, as a file does.

@@ -6,21 +6,14 @@ import typer
 from fusion.cli.terminal import run_until_stopped
 
 
-def command(config: Annotated[Path, typer.Argument(help="The TOML configuration.")]) -> None:
-    """Run the daemon until Ctrl-C or SIGTERM."""
-    from fusion.runtime.config import load_config
-    from fusion.runtime.daemon import Daemon
-    from fusion.runtime.tally import log
-    from fusion_adapters.broker import with_broker
+def command(
+    config: Annotated[Path, typer.Argument(help="The TOML configuration.")],
+    state: Annotated[Path | None, typer.Option(help="The folder for the journal and all that is learned.")] = None,
+    shard: Annotated[str | None, typer.Option(metavar="I/N", help="Run the Ith of N parts of the estimates.")] = None,
+    json_logs: Annotated[bool, typer.Option("--json-logs", help="Log one JSON object per line.")] = False,
+) -> None:
+    """Run the daemon until Ctrl-C or SIGTERM. SIGHUP reloads the configuration."""
+    from fusion.cli.service import log_for_a_service, serve
 
-    loaded = load_config(config)
-
-    async def serve() -> None:
-        async with with_broker(loaded) as settings:
-            daemon = Daemon(settings)
-            try:
-                await daemon.run()
-            finally:
-                log.info("%s", daemon.tally.summary())
-
-    run_until_stopped(serve())
+    log_for_a_service(json_logs)
+    run_until_stopped(serve(config, state, shard))

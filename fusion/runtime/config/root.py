@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Annotated, Any, Self, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, ModelWrapValidatorHandler, PlainValidator, PrivateAttr, model_validator, model_validator
+from pydantic import Field, ModelWrapValidatorHandler, PlainValidator, PrivateAttr, model_validator
 
 from fusion.engine.fleet import fleet_of, is_in_shard
 from fusion.engine.spec import Estimate
@@ -40,10 +40,7 @@ class Config(Section):
 
     def declarations(self) -> dict[str, Any]:
         """All that decides the records, and nothing of the broker, as a table that gives this configuration again."""
-        return {"estimates": self._written, "limits": {"backlog": self.limits.backlog}}
-
-    def status_topic(self) -> str:
-        return f"{self.mqtt.prefix}/status"
+        return {"estimates": self._written, "limits": {"backlog": self.limits.backlog}, "shard": self.shard}
 
     def to_engine(self) -> dict[str, Estimate]:
         specs = {name: estimate.to_engine() for name, estimate in self.own_estimates().items()}

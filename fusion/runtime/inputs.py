@@ -1,0 +1,95 @@
+"""Everything that can change a daemon's state, and its bytes in the journal. docs/state.md gives the format."""
+
+import json
+import struct
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Final, Literal, TypeAlias
+
+from fusion.runtime.adapters import Message
+
+LinkState: TypeAlias = Literal["down", "catching up", "up"]
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """Messages that are fused in one step. Where a batch ends decides which records are published."""
+
+    source: str
+    messages: Sequence[Message]
+
+
+@dataclass(frozen=True, slots=True)
+class Tick:
+    time: float
+
+
+@dataclass(frozen=True, slots=True)
+class Jump:
+    """The host's clock was moved by this much."""
+
+    seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class LinkChange:
+    """A source is `catching up` while it delivers what was queued during an outage."""
+
+    source: str
+    state: LinkState
+    time: float
+
+
+@dataclass(frozen=True, slots=True)
+class Reload:
+    declarations: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Reset:
+    estimate: str
+    sensor: str
+
+
+Input: TypeAlias = Batch | Tick | Jump | LinkChange | Reload | Reset
+
+_BATCH: Final = b"B"
+_TYPES: Final[dict[bytes, Any]] = {b"T": Tick, b"J": Jump, b"L": LinkChange, b"C": Reload, b"R": Reset}
+_TAGS: Final = {kind: tag for tag, kind in _TYPES.items()}
+_FRAME: Final = struct.Struct("<cI")  # tag, length of the body
+_NAME: Final = struct.Struct("<I")
+_MESSAGE: Final = struct.Struct("<dQ??II")  # received, packet, retained, redelivered, lengths of topic and payload
+
+
+def encode(entry: Input) -> bytes:
+    if isinstance(entry, Batch):
+        source = entry.source.encode()
+        parts = [_NAME.pack(len(source)), source]
+        for m in entry.messages:
+            topic = m.topic.encode("utf-8", "surrogatepass")
+            head = _MESSAGE.pack(m.received, m.packet, m.retained, m.redelivered, len(topic), len(m.payload))
+            parts += (head, topic, m.payload)
+        tag, body = _BATCH, b"".join(parts)
+    else:
+        tag, body = _TAGS[type(entry)], json.dumps({f.name: getattr(entry, f.name) for f in fields(entry)}).encode()
+    return _FRAME.pack(tag, len(body)) + body
+
+
+def decode(data: bytes) -> Iterator[Input]:
+    at = 0
+    while at < len(data):
+        tag, length = _FRAME.unpack_from(data, at)
+        at += _FRAME.size + length
+        body = data[at - length : at]
+        yield _decode_batch(body) if tag == _BATCH else _TYPES[tag](**json.loads(body))
+
+
+def _decode_batch(body: bytes) -> Batch:
+    at = _NAME.size + _NAME.unpack_from(body)[0]
+    source, messages = body[_NAME.size : at].decode(), []
+    while at < len(body):
+        received, packet, retained, redelivered, topic_length, length = _MESSAGE.unpack_from(body, at)
+        start = at + _MESSAGE.size + topic_length
+        topic, at = body[start - topic_length : start].decode("utf-8", "surrogatepass"), start + length
+        messages.append(Message(topic, body[start:at], received, retained, packet, redelivered))
+    return Batch(source, messages)

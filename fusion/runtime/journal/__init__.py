@@ -1,0 +1,1 @@
+"""The state folder: every input in order, with snapshots among them."""

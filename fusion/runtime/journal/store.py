@@ -1,0 +1,232 @@
+"""The SQLite file in a state folder. docs/state.md gives the format. Every call here may block."""
+
+import contextlib
+import os
+import sqlite3
+import sys
+import zlib
+from collections.abc import Iterator, Sequence
+from enum import IntEnum
+from pathlib import Path
+from typing import Any, Final, NamedTuple
+
+from fusion.runtime.errors import InputError
+
+FILE_NAME: Final = "journal.db"
+JOURNAL_VERSION: Final = 1
+_APPLICATION_ID: Final = int.from_bytes(b"FUSN")
+# The write-ahead log is folded into the file, and cut back, at about this many pages of 4 KiB.
+_LOG_PAGES: Final = 256
+# Rows are read in short queries of about this size, since an open one keeps the write-ahead log growing.
+_READ_BYTES: Final = 2**20
+_SCHEMA: Final = f"""
+BEGIN;
+CREATE TABLE identity (client_id TEXT NOT NULL);
+CREATE TABLE journal (
+    seq INTEGER PRIMARY KEY, kind INTEGER NOT NULL, time REAL NOT NULL, crc INTEGER NOT NULL, data BLOB NOT NULL
+);
+CREATE INDEX snapshots ON journal (seq, time) WHERE kind > 0;
+INSERT INTO identity VALUES ('{{client_id}}');
+PRAGMA application_id = {_APPLICATION_ID};
+PRAGMA user_version = {JOURNAL_VERSION};
+COMMIT;
+"""
+
+
+class Kind(IntEnum):
+    INPUTS = 0
+    SNAPSHOT = 1  # follows from the rows before it
+    FRESH_SNAPSHOT = 2  # does not: it is the first, or inputs before it went unrecorded
+
+
+class Row(NamedTuple):
+    kind: Kind
+    time: float
+    data: bytes
+
+
+class DamagedError(InputError):
+    def __init__(self, path: Path, how: object) -> None:
+        super().__init__(
+            f"{path} is damaged ({how}) and has been left as it is; restore the folder from a backup, "
+            "or move it away to start afresh"
+        )
+
+
+def is_damage(error: sqlite3.Error) -> bool:
+    code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF
+    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+
+
+def lock(folder: Path) -> int:
+    """Makes the folder and holds it until the returned descriptor is closed, or the process ends in any way."""
+    if sys.platform == "win32":
+        raise InputError("a state folder needs Linux, macOS or BSD; leave it out, or use WSL")
+    import fcntl
+
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file; the state needs a folder")
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)  # the folder itself, which can be locked on a read-only disk too
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        raise InputError(f"{folder} is in use by another daemon; stop it, or give each its own folder") from None
+    return descriptor
+
+
+def unlock(descriptor: int) -> None:
+    os.close(descriptor)
+
+
+def _holds_a_journal(database: sqlite3.Connection, path: Path) -> bool:
+    """False for an empty file. Raises for anything that must not be written to."""
+    application, version, tables = database.execute(
+        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if not (application or version or tables):
+        return False
+    if application != _APPLICATION_ID:
+        raise InputError(f"{path} belongs to another program; choose another state folder")
+    if version > JOURNAL_VERSION:
+        raise newer(path, "journal", version, JOURNAL_VERSION)
+    return True
+
+
+def newer(path: Path, part: str, found: int, known: int) -> InputError:
+    return InputError(
+        f"{path} was written by a newer release: its {part} has version {found}, and this release reads up to "
+        f"{known}. It has been left as it is; upgrade fusion, or choose another state folder"
+    )
+
+
+class Reader:
+    """Never changes the journal, and may run beside the daemon. Raises `InputError` if it cannot be read."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / FILE_NAME
+        self._database: sqlite3.Connection | None = None
+        if not os.path.exists(self.path):  # noqa: PTH110 - `Path.exists` raises where the folder is closed to us
+            return
+        with self._explained():
+            try:
+                self._open("mode=ro")
+            except sqlite3.OperationalError:
+                # A full or read-only disk has no room for the index that SQLite shares between processes.
+                log = self.path.with_name(f"{FILE_NAME}-wal")
+                if log.exists() and log.stat().st_size:
+                    self._open("mode=ro&vfs=unix-none", "PRAGMA locking_mode = EXCLUSIVE")
+                else:
+                    self._open("immutable=1")
+
+    def _open(self, options: str, setting: str = "") -> None:
+        database = sqlite3.connect(f"{self.path.resolve().as_uri()}?{options}", uri=True)
+        try:
+            database.execute(setting)
+            if _holds_a_journal(database, self.path):
+                self._database = database
+        finally:
+            if self._database is None:
+                database.close()
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            if is_damage(error):
+                raise DamagedError(self.path, error) from None
+            raise InputError(f"{self.path} cannot be read: {error}; check its owner and permissions") from None
+
+    def _value(self, query: str) -> Any:
+        with self._explained():
+            row = self._database and self._database.execute(query).fetchone()
+        return row[0] if row else None
+
+    def client_id(self) -> str | None:
+        found: str | None = self._value("SELECT client_id FROM identity")
+        return found
+
+    def snapshot(self, newest: bool) -> int | None:
+        """The place of the oldest or newest snapshot."""
+        found: int | None = self._value(f"SELECT {'max' if newest else 'min'}(seq) FROM journal WHERE kind > 0")
+        if found is None and self._value("SELECT max(seq) FROM journal") is not None:
+            raise DamagedError(self.path, "it has no snapshot")
+        return found
+
+    def rows(self, start: int) -> Iterator[Row]:
+        """From `start` to the end as it is now."""
+        end = self._value("SELECT max(seq) FROM journal")
+        while self._database is not None and start <= end:
+            rows, size = [], 0
+            query = "SELECT seq, kind, time, crc, data FROM journal WHERE seq BETWEEN ? AND ? ORDER BY seq"
+            with self._explained(), contextlib.closing(self._database.execute(query, (start, end))) as found:
+                for seq, kind, time, crc, data in found:
+                    if (
+                        seq != start
+                        or kind not in tuple(Kind)
+                        or not isinstance(data, bytes)
+                        or zlib.crc32(data) != crc
+                    ):
+                        break
+                    rows.append(Row(Kind(kind), time, data))
+                    start, size = start + 1, size + len(data)
+                    if size > _READ_BYTES:
+                        break
+            if not rows:
+                if start < self._value("SELECT min(seq) FROM journal"):
+                    raise InputError(f"{self.path}: the daemon has since dropped these rows; replay a copy")
+                raise DamagedError(self.path, f"row {start} is missing or fails its checksum")
+            yield from rows
+
+    def close(self) -> None:
+        if self._database is not None:
+            self._database.close()
+
+
+class Writer:
+    def __init__(self, folder: Path, client_id: str) -> None:
+        path = folder / FILE_NAME
+        self._database = database = sqlite3.connect(path, isolation_level=None)
+        try:
+            exists = _holds_a_journal(database, path)
+            database.executescript(
+                f"{'' if exists else 'PRAGMA auto_vacuum = INCREMENTAL;'} PRAGMA journal_mode = WAL;"
+                "PRAGMA synchronous = FULL; PRAGMA cache_size = -512;"
+                "PRAGMA secure_delete = OFF;"  # or dropping old rows would write them all once more
+                f"PRAGMA wal_autocheckpoint = {_LOG_PAGES}; PRAGMA journal_size_limit = {_LOG_PAGES * 4096};"
+            )
+            if not exists:
+                database.executescript(_SCHEMA.format(client_id=client_id))
+        except BaseException:
+            database.close()
+            raise
+
+    def append(self, rows: Sequence[Row]) -> None:
+        """Returns once the rows are on the disk. Each is whole or absent, and none precedes an absent one."""
+        for kind, time, data in rows:
+            self._database.execute(
+                "INSERT INTO journal VALUES (NULL, ?, ?, ?, ?)", (kind, time, zlib.crc32(data), data)
+            )
+
+    def prune(self, most_bytes: float, oldest_time: float) -> None:
+        """Drops the oldest rows, a snapshot's worth at a time, so that what is left can always be replayed."""
+        query = "SELECT seq, time FROM journal WHERE kind > 0 ORDER BY seq LIMIT 1 OFFSET 1"
+        while second := self._database.execute(query).fetchall():
+            seq, time = second[0]
+            if time > oldest_time and self._bytes("page_count") - self._bytes("freelist_count") <= most_bytes:
+                break
+            self._database.execute("DELETE FROM journal WHERE seq < ?", (seq,))
+        # Free pages are soon used again, so the file is cut back only when it is far larger than needed.
+        if self._bytes("freelist_count") > self._bytes("page_count") / 2 > _READ_BYTES:
+            self._database.executescript("PRAGMA incremental_vacuum")
+
+    def _bytes(self, pages: str) -> int:
+        return int(
+            self._database.execute(f"SELECT {pages} * page_size FROM pragma_{pages}, pragma_page_size").fetchall()[0][0]
+        )
+
+    def close(self) -> None:
+        with contextlib.suppress(sqlite3.Error):
+            self._database.close()
