@@ -16,7 +16,7 @@ LARGEST_VALUE: Final = 1e50
 class Provenance:
     """What a reading that is itself an estimate's record says beside its value. `via` names all that fed into it."""
 
-    kind: str
+    kind: str | None = None
     unit: str | None = None
     status: str = "ok"
     expires: float | None = None

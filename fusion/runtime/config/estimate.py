@@ -25,6 +25,15 @@ from fusion.runtime.placeholders import check_topic, placeholders
 from fusion.runtime.units import Conversion, conversion
 
 
+def is_record_sensor(table: Any) -> bool:
+    """Whether a sensor's table asks for another estimate's records, outright or by a topic like `*/estimates/*`."""
+    if not isinstance(table, Mapping):
+        return False
+    if "format" in table or "field" in table:
+        return table.get("format") == "record"
+    return "estimates" in str(table.get("topic")).split("/")[1:-1]
+
+
 class SensorConfig(SensorInput):
     """Sizes are in the sensor's own unit."""
 
@@ -41,12 +50,8 @@ class SensorConfig(SensorInput):
 
     def topic_keys(self) -> dict[str, str]:
         """The keys that hold a topic, and so may hold placeholders."""
-        topics = {key: getattr(self, key, None) for key in ("topic", "availability")}
+        topics = {"topic": self.topic, "availability": self.availability}
         return {key: topic for key, topic in topics.items() if isinstance(topic, str)}
-
-    def column_names(self) -> tuple[str, ...]:
-        column: str | tuple[str, ...] = self.column or ()
-        return (column,) if isinstance(column, str) else column
 
     def to_engine(self, units: Conversion) -> Sensor:
         def converted(size: float | None) -> float | None:
@@ -97,7 +102,7 @@ class EstimateConfig(Section):
     def placeholders(self) -> list[str]:
         """Those that make this a fleet, in the order in which their values name a member."""
         for sensor in self.sensors.values():
-            for text in (sensor.topic or "", *sensor.column_names()):
+            for text in (sensor.topic or "", *sensor.columns("")):
                 if "{" in text and (found := placeholders(text)):
                     return found
         return []
@@ -105,7 +110,7 @@ class EstimateConfig(Section):
     def columns(self, sensor: str) -> tuple[str, ...]:
         """The sensor's columns in a log. In a fleet, one with no placeholder is read as `KEY/COLUMN`."""
         keys = "".join(f"{{{key}}}/" for key in self.placeholders())
-        columns = self.sensors[sensor].column_names() or (sensor,)
+        columns = self.sensors[sensor].columns(sensor)
         return tuple(column if not keys or placeholders(column) else keys + column for column in columns)
 
     def published_unit(self) -> str | None:

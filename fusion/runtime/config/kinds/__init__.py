@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
-from fusion.runtime.config.estimate import EstimateConfig
+from fusion.runtime.config.estimate import EstimateConfig, is_record_sensor
 from fusion.runtime.config.fields import KeyedError
 from fusion.runtime.errors import suggestion
 
@@ -15,6 +15,11 @@ KINDS = [module.name for module in pkgutil.iter_modules(__path__)]
 def estimate_of_its_kind(table: Any) -> EstimateConfig:
     if isinstance(table, EstimateConfig):
         return table
+    sensors = table.get("sensors") if isinstance(table, Mapping) else None
+    if isinstance(sensors, Mapping) and any(map(is_record_sensor, sensors.values())):
+        from fusion.runtime.config.intersection import IntersectionConfig
+
+        return IntersectionConfig.model_validate(table)
     kind = table.get("kind", "level") if isinstance(table, Mapping) else "level"
     if kind not in KINDS:
         raise KeyedError(f"{kind!r} is not a kind of estimate; {suggestion(str(kind), KINDS)}", "kind")
