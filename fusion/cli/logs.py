@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fusion.runtime.errors import InputError, suggestion
+from fusion.runtime.errors import InputError
 
 if TYPE_CHECKING:
     from datetime import tzinfo
@@ -19,6 +19,7 @@ class Order(StrEnum):
     DMY = "dmy"
     MDY = "mdy"
     YMD = "ymd"
+    SERIAL = "serial"
 
 
 class Occurrence(StrEnum):
@@ -33,9 +34,12 @@ class Mark(StrEnum):
 
 Timezone = Annotated[
     str | None,
-    typer.Option(help="For times with no zone: Europe/Paris, +01:00 or local. Default: UTC.", rich_help_panel=_PANEL),
+    typer.Option(help="For times with no zone: Europe/Paris or +01:00. Default: UTC.", rich_help_panel=_PANEL),
 ]
-DateOrder = Annotated[Order | None, typer.Option(help="How to read 03/04/2026.", rich_help_panel=_PANEL)]
+DateOrder = Annotated[
+    Order | None,
+    typer.Option(help="How to read 03/04/2026. serial: a spreadsheet's day numbers.", rich_help_panel=_PANEL),
+]
 RepeatedHour = Annotated[
     Occurrence | None, typer.Option(help="Which is meant of the hour that autumn repeats.", rich_help_panel=_PANEL)
 ]
@@ -45,6 +49,9 @@ Period = Annotated[
     str | None, typer.Option(help="The time between rows, such as 5s, in a log with no times.", rich_help_panel=_PANEL)
 ]
 Sheet = Annotated[str | None, typer.Option(help="The workbook's sheet to read.", rich_help_panel=_PANEL)]
+ByFile = Annotated[
+    bool, typer.Option("--by-file", help="Each file has its own sensors, named FILE:COLUMN.", rich_help_panel=_PANEL)
+]
 
 
 def log_options(
@@ -55,6 +62,7 @@ def log_options(
     time_column: str | None = None,
     period: str | None = None,
     sheet: str | None = None,
+    by_file: bool = False,
 ) -> "LogOptions":
     from fusion.runtime.adapters import LogOptions
 
@@ -66,6 +74,7 @@ def log_options(
         time_column=time_column,
         period=None if period is None else _period(period),
         sheet=sheet,
+        by_file=by_file,
     )
 
 
@@ -82,26 +91,9 @@ def _period(text: str) -> float:
 
 
 def _zone(name: str) -> "tzinfo":
-    import os
-    import zoneinfo
-    from datetime import UTC, datetime
-    from pathlib import Path
+    from fusion.runtime.config.inputs import zone_named
 
-    if name.upper() in ("UTC", "Z"):
-        return UTC
     try:
-        if name.lstrip("UTCGM").startswith(("+", "-")):
-            offset = name.lstrip("UTCGM")
-            hours, colon, minutes = offset[1:].partition(":")
-            return datetime.strptime(f"{offset[0]}{hours:0>2}{colon}{minutes}".ljust(5, "0"), "%z").tzinfo or UTC
-        if name == "local":
-            name = os.environ.get("TZ", "").lstrip(":") or str(Path("/etc/localtime").resolve())
-            name = name.rpartition("zoneinfo/")[2]
-        return zoneinfo.ZoneInfo(name)
-    except (ValueError, OSError, zoneinfo.ZoneInfoNotFoundError):
-        known = {zone.lower(): zone for zone in zoneinfo.available_timezones()}
-        if name.lower() in known:
-            return zoneinfo.ZoneInfo(known[name.lower()])
-        hint = suggestion(name, known.values())
-        hint = hint if hint.startswith("did you") else "write it like Europe/Paris or +01:00"
-        raise InputError(f"--timezone: {name!r} is not a known zone; {hint}") from None
+        return zone_named(name)
+    except ValueError as error:
+        raise InputError(f"--timezone: {error}") from None

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fusion.engine.record import Event, Record
-from fusion.runtime.errors import InputError, printable
+from fusion.runtime.errors import printable
 
 
 class _StderrHandler(logging.Handler):
@@ -30,15 +30,10 @@ def log_to_stderr() -> None:
 
 def write_records(outputs: Iterable[Record | Event], path: Path | None) -> int:
     """Writes to the file, or JSON Lines to standard output. Returns the number of records."""
-    from fusion_adapters.outputs import JsonLinesWriter, writer_for
+    from fusion_adapters.outputs import open_writer
 
-    make_writer = JsonLinesWriter if path is None else writer_for(path)
-    with contextlib.ExitStack() as stack:
-        try:
-            file = sys.stdout if path is None else stack.enter_context(path.open("w", encoding="utf-8", newline=""))
-        except OSError as error:
-            raise InputError(f"{path}: {error.strerror}") from None
-        writer, count = make_writer(file), 0
+    count = 0
+    with open_writer(path) as writer:
         for output in outputs:
             if isinstance(output, Record):
                 writer.write(output)

@@ -3,7 +3,7 @@
 Each protocol has an entry-point group, through which the built-in adapters and a third party's are found alike.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
 from functools import cache
@@ -121,17 +121,21 @@ class Readings:
 class LogOptions:
     """What settles a log that is ambiguous. `None` leaves it to the log, and a time with no zone to UTC.
 
-    `wanted` tells which names matter, so that a reader may pass over the rest. `notice` tells the user of a choice.
+    `wanted` and `topics` are the configured columns and topic filters, and `keys` each fleet's placeholders.
+    `notice` tells the user of a choice that a reader made.
     """
 
     zone: tzinfo | None = None
-    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    date_order: Literal["dmy", "mdy", "ymd", "serial"] | None = None
     repeated_hour: Literal["first", "second"] | None = None
     decimal: Literal["point", "comma"] | None = None
     time_column: str | None = None
     period: float | None = None
     sheet: str | None = None
-    wanted: Callable[[str], bool] = lambda name: True
+    by_file: bool = False
+    wanted: Collection[str] = ()
+    topics: Collection[str] = ()
+    keys: Sequence[Sequence[str]] = ()
     notice: Callable[[str], None] = log.info
 
 

@@ -25,6 +25,7 @@ KEPT_READINGS: Final = 50_000
 # Ten times the largest fleet that one process serves. More means that something else was taken for the names.
 MOST_SENSORS: Final = 1_000_000
 _BATCH: Final = 2_000
+_EXAMPLES: Final = 4
 
 
 class Origin(NamedTuple):
@@ -60,6 +61,8 @@ class LoggedSensor:
 @dataclass(slots=True)
 class _Log:
     file: LogFile
+    prefix: str = ""
+    names: set[str] = field(default_factory=set)
     count: int = 0
     first: float = math.inf
     last: float = -math.inf
@@ -103,9 +106,14 @@ class Logs:
         streams = [chain.from_iterable(map(self._in_order, lane)) for lane in lanes]
         return streams[0] if len(streams) == 1 else iter(heapq.merge(*streams, key=by_time))
 
+    def share_a_file(self, name: str, other: str) -> bool:
+        return any(name in log.names and other in log.names for log in self._logs)
+
     def add(self, path: Path, progress: Callable[[int], None]) -> None:
         log = _Log(LogFile(path))
-        for batch in _batches(log.file.read(self._options, self._tally)):
+        if self._options.by_file or any(name.startswith(_prefix(path)) for name in self._options.wanted):
+            log.prefix = _prefix(path)
+        for batch in _read(log, self._options, self._tally):
             times = batch.times if isinstance(batch, Readings) else [_time_of(item) for item in batch]
             log.ordered = log.ordered and log.last <= times[0] and all(map(le, times, islice(times, 1, None)))
             earliest, latest = (times[0], times[-1]) if log.ordered else (min(times), max(times))
@@ -116,17 +124,30 @@ class Logs:
                 log.kept.append(batch)
             else:
                 log.kept = None
-            self._survey(batch)
+            self._survey(batch, log.names)
             if len(self.sensors) + len(self.topics) > MOST_SENSORS:
                 raise InputError(f"{log.file.name}: more than {MOST_SENSORS:,} sensors, the limit; split the log")
             progress(self.count)
         self.first, self.last = min(self.first, log.first), max(self.last, log.last)
+        if not log.count:
+            self._options.notice(f"{log.file.name} has no readings")
+        self._tell_of_namesakes(log)
         self._logs.append(log)
 
-    def _survey(self, batch: _Batch) -> None:
+    def _tell_of_namesakes(self, log: _Log) -> None:
+        for other in self._logs:
+            if max(log.first, other.first) < min(log.last, other.last) and (shared := log.names & other.names):
+                self._options.notice(
+                    f"{other.file.name} and {log.file.name} both have {min(shared)!r} over the same time, and it is "
+                    "taken for one sensor; if each file has sensors of its own, add --by-file"
+                )
+                return
+
+    def _survey(self, batch: _Batch, names: set[str]) -> None:
         if isinstance(batch, Readings):
             unsettled = set()
             for name, count in Counter(batch.names).items():
+                names.add(name)
                 if not self._meet(name, count, batch.units.get(name)).numeric:
                     unsettled.add(name)
             for name, value in zip(batch.names, batch.values, strict=True) if unsettled else ():
@@ -137,9 +158,10 @@ class Logs:
             return
         for item in batch:
             if isinstance(item, Message):
-                # The first and the latest show a topic's fields well enough.
-                self.topics.setdefault(item.topic, [])[1:] = [item]
+                # The first few and the latest show a topic's fields well enough.
+                self.topics.setdefault(item.topic, [])[_EXAMPLES - 1 :] = [item]
                 continue
+            names.add(item.name)
             sensor = self._meet(item.name, 1, item.unit)
             if item.value is not None and not sensor.numeric:
                 sensor.example = item.value
@@ -152,7 +174,7 @@ class Logs:
 
     def _in_order(self, log: _Log) -> Iterator[Entry]:
         quietly = replace(self._options, notice=lambda text: None)
-        batches = _batches(log.file.read(quietly, _SilentTally())) if log.kept is None else log.kept
+        batches = _read(log, quietly, _SilentTally()) if log.kept is None else log.kept
         # A log that is still being written is taken as far as the first pass saw it.
         entries = islice(chain.from_iterable(_entries(batch, log.file.name) for batch in batches), log.count)
         return entries if log.ordered else in_time_order(entries)
@@ -176,6 +198,22 @@ def _time_of(item: Sample | Message) -> float:
     if time is None:
         raise InputError("a log's reader gave a sample with no time")
     return time
+
+
+def _prefix(path: Path) -> str:
+    return Path(path.name.removesuffix(".gz")).stem + ":"
+
+
+def _read(log: _Log, options: LogOptions, tally: Tally) -> Iterator[_Batch]:
+    def renamed(item: Readings | Sample | Message) -> Readings | Sample | Message:
+        if isinstance(item, Readings):
+            names = {name: log.prefix + name for name in set(item.names)}
+            units = {names[name]: item.units[name] for name in names if name in item.units}
+            return replace(item, names=[names[name] for name in item.names], units=units)
+        return replace(item, name=log.prefix + item.name) if isinstance(item, Sample) else item
+
+    items = log.file.read(options, tally)
+    return _batches(map(renamed, items) if log.prefix else items)
 
 
 def _batches(items: Iterable[Readings | Sample | Message]) -> Iterator[_Batch]:

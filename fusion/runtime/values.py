@@ -1,8 +1,9 @@
 """Reads numbers and times from text, for payloads and logs alike."""
 
 import math
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, tzinfo
-from typing import Final
+from typing import Any, Final
 
 from fusion.engine.observation import EARLIEST_TIME, LATEST_TIME
 
@@ -24,6 +25,20 @@ def parse_value(text: str) -> float | str | None:
     return None if math.isnan(number) else number
 
 
+def leaves(document: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value of nested JSON objects, with its keys joined by dots."""
+    for key, value in document.items():
+        if isinstance(value, dict):
+            yield from leaves(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, parse_value(value) if isinstance(value, str) else value
+
+
+def epoch_unit(number: float) -> float:
+    """How many of a Unix time's units make a second, or NaN for a number too large to be one."""
+    return next((unit for unit in _SUBSECOND_UNITS if abs(number) < _LARGEST_SECONDS * unit), math.nan)
+
+
 def parse_time(raw: object, zone: tzinfo = UTC) -> float:
     """Unix seconds from an ISO 8601 date, or from Unix seconds, ms, µs or ns. `zone` serves a date that has none."""
     number = parse_value(raw) if isinstance(raw, str) else raw
@@ -35,7 +50,8 @@ def parse_time(raw: object, zone: tzinfo = UTC) -> float:
         except (ValueError, OverflowError):
             pass
     elif isinstance(number, int | float) and not isinstance(number, bool):
-        time = next((number / unit for unit in _SUBSECOND_UNITS if abs(number) < _LARGEST_SECONDS * unit), math.nan)
+        unit = epoch_unit(number)
+        time = math.nan if math.isnan(unit) else number / unit
     if not EARLIEST_TIME <= time <= LATEST_TIME:
         raise ValueError(f"{raw!r} is not a time; write it like 2026-03-10T12:00:00Z, or as Unix seconds")
     return time

@@ -1,47 +1,127 @@
-"""CSV tables: wide (a time, then a column per sensor) or long (time, sensor, value, and perhaps sd and trust)."""
+"""Text tables, with any usual separator: wide (a time, then a column per sensor) or long (time, sensor, value)."""
 
 import csv
-import io
-from collections.abc import Iterator
-from typing import BinaryIO
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, islice
+from typing import BinaryIO, Final
 
-from fusion.runtime.adapters import LogOptions, Sample
+from fusion.runtime.adapters import LogOptions, Readings
 from fusion.runtime.errors import InputError
+from fusion.runtime.logfile import HEAD_BYTES, wide_encoding
 from fusion.runtime.tally import Tally
-from fusion.runtime.values import parse_time, parse_value
-from fusion_adapters.payloads import annotated
+from fusion_adapters.logs import text
+from fusion_adapters.logs.grid import Block, block_length, in_blocks, read_grid
+from fusion_adapters.logs.layout import Row, is_comment, is_data
+
+_SEPARATORS: Final = "\t;,|"
+_SEPARATOR_HINT: Final = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
+_LINES_STUDIED: Final = 100
+_CELLS_STUDIED: Final = 20
+_WORD: Final = re.compile(r'"([^"]*)"|(\S+)')
+_WORD_OR_MOMENT: Final = re.compile(r'"([^"]*)"|(\d+[-/.]\d+[-/.]\d+ \d+:\S+(?: [AP]M)?|\S+)')
+_OTHER_FILES: Final = {
+    b"\xd0\xcf\x11\xe0": "an old or locked Excel workbook; save it as .xlsx or CSV",
+    b"BZh9": "packed with bzip2; unpack it first",
+    b"\xfd7zXZ": "packed with xz; unpack it first",
+    b"\x28\xb5\x2f\xfd": "packed with zstd; unpack it first",
+    b"\x1f\x8b": "packed twice; unpack it first",
+    b"SQLite format 3": "a database; export its readings as CSV",
+    b"%PDF": "a PDF document; export its table as CSV",
+}
+# Text has next to no control characters, and a tenth of random bytes are these.
+_CONTROLS: Final = bytes([*range(1, 9), *range(14, 27), *range(28, 32)])
+_MOST_CONTROLS: Final = 0.02
 
 
 class TableReader:
     def recognises(self, head: bytes) -> float:
         return 0.1  # the last resort
 
-    def read(self, file: BinaryIO, name: str, options: LogOptions, tally: Tally) -> Iterator[Sample]:
-        rows = csv.reader(io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace", newline=""))
+    def read(self, file: BinaryIO, name: str, options: LogOptions, tally: Tally) -> Iterator[Readings]:
+        _require_text(file.read(HEAD_BYTES), name)
+        head = list(islice(text.lines(file, name), _LINES_STUDIED))
+        separator, width = _separator(head)
+
+        def blocks() -> Iterator[Block]:
+            lines = text.lines(file, name)
+            if separator is None:
+                return in_blocks(_words(lines, _word_pattern(head)))
+            return _checked(csv_blocks(lines, separator, name), separator, width, name)
+
+        if head and [cell.strip('" \n') for cell in head[0].split(",")][:3] == ["entity_id", "state", "last_changed"]:
+            options.notice(
+                f"{name}: Home Assistant records changes only, so a steady sensor may seem stale (set its `timeout`), "
+                "and its older rows may be hourly means, which understate the noise"
+            )
+        # Spreadsheets use semicolons just where the comma is taken by the numbers.
+        yield from read_grid(blocks, name, options, tally, "comma" if separator == ";" else None)
+
+
+def csv_blocks(lines: Iterable[str], separator: str, name: str) -> Iterator[Block]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    length = 1
+    while True:
+        start, rows = reader.line_num + 1, list[Row]()
         try:
-            header = [cell.strip() for cell in next(rows, [])]
-            keys = [cell.lower() for cell in header]
-            if "time" not in keys:
-                raise InputError(f"{name} line 1: no column is named `time`")
-            for row in rows:
-                place = f"{name} line {rows.line_num}"
-                try:
-                    if any(row):
-                        yield from _samples(header, keys, row, options, place)
-                except ValueError as error:
-                    tally.skip("malformed", place, str(error))
-        except csv.Error as error:
-            raise InputError(f"{name} line {rows.line_num}: {error}") from None
+            rows.extend(islice(reader, length))
+        except csv.Error:
+            raise InputError(
+                f"{name} line {start + len(rows)}: a cell is longer than {csv.field_size_limit():,} characters, "
+                "the limit; is a quotation mark left open?"
+            ) from None
+        if not rows:
+            return
+        if reader.line_num + 1 - start == len(rows):
+            yield range(start, start + len(rows)), rows
+        else:
+            yield list(accumulate((1 + "".join(row).count("\n") for row in rows[:-1]), initial=start)), rows
+        length = min(block_length(max(map(len, rows))), 4 * length)
 
 
-def _samples(header: list[str], keys: list[str], row: list[str], options: LogOptions, place: str) -> Iterator[Sample]:
-    if any(row[len(header) :]):
-        raise ValueError(f"{len(row)} cells under {len(header)} headings")
-    cells = dict(zip(keys, row, strict=False))
-    time = parse_time(cells.get("time", ""))
-    if "sensor" in keys and "value" in keys:
-        yield annotated({"value": "", **cells, "time": time}, cells.get("sensor", "").strip(), place)
-        return
-    for sensor, key, cell in zip(header, keys, row, strict=False):
-        if key != "time" and cell.strip():
-            yield Sample(parse_value(cell), time, name=sensor, place=place)
+def _checked(blocks: Iterable[Block], separator: str, width: int, name: str) -> Iterator[Block]:
+    """A quotation mark that is left open would swallow the rows after it without a word."""
+    for lines, rows in blocks:
+        for line, row in () if isinstance(lines, range) else zip(lines, rows, strict=True):
+            inner = (text.split(separator) for cell in row for text in cell.split("\n")[1:])
+            if any(len(cells) >= width > 1 and any(map(is_data, cells)) for cells in inner):
+                raise InputError(f"{name} line {line}: a quotation mark is left open; close it or remove it")
+        yield lines, rows
+
+
+def _require_text(head: bytes, name: str) -> None:
+    for magic, what in _OTHER_FILES.items():
+        if head.startswith(magic):
+            raise InputError(f"{name} is {what}")
+    if not wide_encoding(head) and len(head) - len(head.translate(None, _CONTROLS)) > _MOST_CONTROLS * len(head) + 1:
+        raise InputError(f"{name} is not text, nor a kind of log that is known; export its readings as CSV")
+
+
+def _separator(head: Sequence[str]) -> tuple[str | None, int]:
+    """The separator that leaves most cells a number or a time, and the usual width. `None` stands for spaces."""
+    hint = _SEPARATOR_HINT.fullmatch(head[0]) if head else None
+    best: tuple[str | None, int] = (None, 1)
+    best_score = (0, 0)
+    for separator in hint[1] if hint and hint[1] != '"' else _SEPARATORS:
+        # Line by line, and not too much of each, so that nothing here can fail.
+        split = (next(csv.reader([line[:HEAD_BYTES]], delimiter=separator, skipinitialspace=True)) for line in head)
+        rows = [row for row in split if len(row) > 1 and not is_comment(row)]
+        score = (sum(is_data(cell) for row in rows for cell in row[:_CELLS_STUDIED]), len(rows))
+        if score > best_score:
+            best, best_score = (separator, Counter(map(len, rows)).most_common(1)[0][0]), score
+    spaced = [row for row in _words((line[:HEAD_BYTES] for line in head), _WORD_OR_MOMENT) if len(row) > 1]
+    by_spaces = sum(is_data(cell) for row in spaced if not is_comment(row) for cell in row[:_CELLS_STUDIED])
+    # Between spaces, a comma may be a decimal mark. The other separators mean what they say.
+    return (None, 1) if by_spaces > best_score[0] and (best[0] == "," or not best_score[0]) else best
+
+
+def _words(lines: Iterable[str], pattern: re.Pattern[str]) -> Iterator[Row]:
+    return ([quoted or bare for quoted, bare in pattern.findall(line)] for line in lines)
+
+
+def _word_pattern(head: Sequence[str]) -> re.Pattern[str]:
+    """A date and a clock are one cell, unless the header has a word for each."""
+    rows = [row for row in _words(head, _WORD) if row and not is_comment(row)]
+    first = next((n for n, row in enumerate(rows) if any(map(is_data, row))), 0)
+    return _WORD if first and len(rows[first - 1]) == len(rows[first]) else _WORD_OR_MOMENT

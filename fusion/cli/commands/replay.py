@@ -27,16 +27,20 @@ def command(
     time_column: reading.TimeColumn = None,
     period: reading.Period = None,
     sheet: reading.Sheet = None,
+    by_file: reading.ByFile = False,
 ) -> None:
     """Run logs through the same engine as the daemon."""
     from fusion.cli.progress import Progress
     from fusion.runtime.config import load_config
     from fusion.runtime.logs import read_logs
-    from fusion.runtime.replay import default_config, observations, replay
+    from fusion.runtime.replay import default_config, observations, options_for, replay, summary
     from fusion.runtime.tally import Tally, log
+    from fusion_adapters.outputs import check_output_name
 
     if config is not None and sensors is not None:
         raise InputError("--sensors chooses sensors where there is no configuration; leave out it or -c")
+    if out is not None:
+        check_output_name(out)
     if out is not None and out.resolve() in [path.resolve() for path in paths]:
         raise InputError(f"{out} is also an input; choose another name for the output")
     if report is not None:
@@ -44,8 +48,8 @@ def command(
 
         check_destination(report, paths)
     settings = None if config is None else load_config(config)
-    options = reading.log_options(timezone, date_order, repeated_hour, decimal, time_column, period, sheet)
-    tally = Tally()
+    options = reading.log_options(timezone, date_order, repeated_hour, decimal, time_column, period, sheet, by_file)
+    tally, unread = Tally(), Tally()
     with Progress(draw=out is not None or not sys.stdout.isatty()) as progress:
         title = ", ".join(path.name for path in paths)
         if any(path.is_dir() for path in paths):
@@ -57,9 +61,12 @@ def command(
             if recording.is_changed:
                 log.info("the configuration differs from the daemon's, so this is what would have happened")
             gathered = None if report is None else Report(recording.config, title)
-            outputs = recording.replay(tally, None if gathered is None else lambda seen: list(gathered.hearing(seen)))
+            hearing = None if gathered is None else gathered.hearing
+            outputs = recording.replay(tally, None if hearing is None else lambda seen: list(hearing(seen)))
         else:
-            logs = read_logs(paths, options, tally, lambda count: progress.show("checking", count))
+            logs = read_logs(
+                paths, options_for(settings, options), unread, lambda count: progress.show("checking", count)
+            )
             settings = settings or default_config(logs, sensors)
             seen = progress.through("replaying", observations(logs, settings, tally), logs.count)
             gathered = None if report is None else Report(settings, title)
@@ -70,4 +77,4 @@ def command(
         count = write_records(outputs, out) if out or not report else sum(isinstance(o, Record) for o in outputs)
     if gathered is not None and report is not None:
         gathered.write(report)
-    log.info("%s; wrote %s records", tally.summary(), f"{count:,}")
+    log.info("%s", summary(tally, unread, count))

@@ -1,0 +1,286 @@
+"""Turns rows of cells into readings, for text tables, workbooks and Parquet alike.
+
+Rows come in blocks and are converted a column at a time. A clean column takes one pass in C, and only a column with
+something odd in it is read cell by cell.
+"""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, compress, islice
+from typing import Any, Final, TypeAlias, TypeVar
+
+from fusion.runtime.adapters import LogOptions, Readings
+from fusion.runtime.errors import InputError
+from fusion.runtime.headings import folded, known_unit, split_unit
+from fusion.runtime.tally import Tally
+from fusion.runtime.units import conversion
+from fusion_adapters.logs.clock import Clock
+from fusion_adapters.logs.layout import Layout, Measure, Row, filled_width, find_layout, is_comment
+from fusion_adapters.logs.numbers import EMPTY, AmbiguousNumberError, Measured, Numbers
+
+Item = TypeVar("Item")
+# The line of each row, and the rows.
+Block: TypeAlias = tuple[Sequence[int], Sequence[Row]]
+
+# Enough to pass any title and to show the table's habits, and few enough to study cell by cell.
+SAMPLE_ROWS: Final = 200
+_SAMPLE_CELLS: Final = 20_000
+_BLOCK_CELLS: Final = 10_000
+
+
+def block_length(width: int) -> int:
+    return max(1, _BLOCK_CELLS // max(width, 1))
+
+
+def in_blocks(rows: Iterable[Row]) -> Iterator[Block]:
+    """For rows that are one line each."""
+    source, line, length = iter(rows), 1, 1
+    while block := list(islice(source, length)):
+        yield range(line, line + len(block)), block
+        line, length = line + len(block), block_length(max(map(len, block)))
+
+
+def first_rows(blocks: Iterable[Block]) -> list[Row]:
+    rows: list[Row] = []
+    cells = 0
+    for row in chain.from_iterable(block for _, block in blocks):
+        rows.append(row)
+        cells += len(row)
+        if len(rows) == SAMPLE_ROWS or (cells > _SAMPLE_CELLS and len(rows) >= SAMPLE_ROWS // 10):
+            break
+    return rows
+
+
+def read_grid(
+    blocks: Callable[[], Iterable[Block]], name: str, options: LogOptions, tally: Tally, likely_mark: str | None = None
+) -> Iterator[Readings]:
+    """Each call of `blocks` starts again from the top. `likely_mark` is the decimal mark where no cell shows it."""
+    sample = first_rows(blocks())
+    layout = find_layout(sample, name, options)
+    for notice in layout.notices:
+        options.notice(f"{name}: {notice}")
+
+    def data() -> Iterator[Block]:
+        skipped = 0
+        for lines, rows in blocks():
+            above = min(layout.first - skipped, len(rows))
+            skipped += above
+            yield (lines[above:], rows[above:]) if above else (lines, rows)
+
+    grid = _Grid(layout, sample[layout.first :], data, name, options, tally, likely_mark)
+    for lines, rows in data():
+        yield from grid.readings(lines, rows)
+    grid.clock.finish()
+
+
+def _interleaved(columns: Sequence[Sequence[Item]]) -> Sequence[Item]:
+    if len(columns) == 1:
+        return columns[0]
+    cells: list[Any] = [None] * (len(columns) * len(columns[0]))
+    for position, column in enumerate(columns):
+        cells[position :: len(columns)] = column
+    return cells
+
+
+class _Grid:
+    def __init__(
+        self,
+        layout: Layout,
+        sample: Sequence[Row],
+        data: Callable[[], Iterable[Block]],
+        name: str,
+        options: LogOptions,
+        tally: Tally,
+        likely_mark: str | None,
+    ) -> None:
+        self._layout, self._name, self._options, self._tally = layout, name, options, tally
+        self._width = len(layout.headings)
+        self._naming = layout.member + layout.keys
+        self._rows_counted = 0
+        self._wanted = {folded(split_unit(wanted)[0]) for wanted in options.wanted}
+        self._units = {measure.name: measure.unit for measure in layout.measures if measure.unit and not self._naming}
+        self._names: dict[tuple[str, ...], list[str]] = {}
+        self._spellings: dict[str, str] = {}
+        sample = [row for row in sample if not is_comment(row)]
+        cells = (row[m.column] for row in sample for m in layout.measures if m.column < len(row))
+        self._numbers = Numbers(cells, name, options, likely_mark)
+
+        def times(rows: Iterable[Row]) -> Iterator[str]:
+            return (" ".join(row[column] for column in layout.time if column < len(row)) for row in rows)
+
+        heading = " ".join(layout.headings[column] for column in layout.time)
+        self.clock = Clock(
+            name,
+            options,
+            heading,
+            list(times(sample)),
+            lambda: times(chain.from_iterable(rows for _, rows in data())),
+            one_row_each=not self._naming,
+        )
+        if self._naming:
+            # So that the usual spelling of a name is met before any other.
+            whole = (tuple(row[key] for key in self._naming) for row in sample if len(row) > max(self._naming))
+            for key, _ in Counter(whole).most_common():
+                self._meet(key)
+
+    def readings(self, lines: Sequence[int], rows: Sequence[Row]) -> Iterator[Readings]:
+        layout, times = self._layout, None
+        if layout.time and set(map(len, rows)) == {self._width}:
+            columns = list(zip(*rows, strict=True))
+            texts = [columns[column] for column in layout.time]
+            times = self.clock.plain(texts[0] if len(texts) == 1 else list(map(" ".join, zip(*texts, strict=True))))
+            if layout.time != (0,) and "#" in "".join(columns[0]):
+                times = None
+        if times is None:
+            times, lines, rows = self._timed(lines, rows)
+            columns = list(zip(*rows, strict=True))
+        if times:
+            yield self._convert(times, lines, columns)
+
+    def _timed(self, lines: Sequence[int], rows: Sequence[Row]) -> tuple[list[float], list[int], list[Row]]:
+        """The rows that have a time, each at the table's width."""
+        layout, width = self._layout, self._width
+        times, kept_lines, kept = [], [], []
+        for line, row in zip(lines, rows, strict=True):
+            filled = filled_width(row)
+            if not filled:
+                continue
+            if is_comment(row) and (filled < width or layout.time[:1] in ((), (0,))):
+                self._tally.skip("comment")
+                continue
+            try:
+                if filled > width:
+                    raise ValueError(
+                        f"{filled} cells under {width} headings; a cell that holds the separator needs quotes"
+                    )
+                row = row if len(row) == width else [*row[:width], *[""] * (width - len(row))]
+                times.append(self._time(row, line))
+            except InputError:
+                raise
+            except ValueError as error:
+                self._reject(row, line, str(error))
+                continue
+            kept_lines.append(line)
+            kept.append(row)
+        return times, kept_lines, kept
+
+    def _time(self, row: Row, line: int) -> float:
+        if self._options.period is not None:
+            self._rows_counted += 1
+            return (self._rows_counted - 1) * self._options.period
+        cells = [row[column].strip() for column in self._layout.time]
+        return self.clock.read(" ".join(cells) if all(cells) else "", line)
+
+    def _reject(self, row: Row, line: int, problem: str) -> None:
+        headings = [folded(heading) for heading in self._layout.headings if heading]
+        cells = [folded(cell) for cell in row if cell.strip()]
+        if cells == headings:
+            self._tally.skip("repeated header")
+        elif len(cells) > 1 and any(folded(self._layout.headings[column]) in cells for column in self._layout.time):
+            raise InputError(f"{self._name} line {line}: a new header changes the columns; split the file there")
+        else:
+            self._tally.skip("malformed", f"{self._name} line {line}", problem)
+
+    def _convert(self, times: Sequence[float], lines: Sequence[int], columns: Sequence[Row]) -> Readings:
+        layout, measures = self._layout, self._layout.measures
+        by_measure = [self._values(columns[measure.column], lines, measure) for measure in measures]
+        if self._naming:
+            keys = list(zip(*(columns[column] for column in self._naming), strict=True))
+            for key in dict.fromkeys(keys):
+                if key not in self._names:
+                    self._meet(key)
+            names = list(chain.from_iterable(map(self._names.__getitem__, keys)))
+            # A long table's row with an empty value still says that the sensor spoke.
+            if not measures[0].name and EMPTY in by_measure[0]:
+                by_measure[0] = [None if value == EMPTY else value for value in by_measure[0]]
+        else:
+            names = [measure.name for measure in measures] * len(times)
+
+        def spread(column: Sequence[Item]) -> Sequence[Item]:
+            return _interleaved([column] * len(measures))
+
+        values = list(_interleaved(by_measure))
+        sds = None if layout.sd is None else list(spread(self._annotation(layout.sd, columns, lines, None)))
+        trusts = None if layout.trust is None else spread(self._annotation(layout.trust, columns, lines, 1.0))
+        if layout.unit is not None or self._numbers.met_units:
+            units = [""] * len(values) if layout.unit is None else spread(columns[layout.unit])
+            self._settle_units(names, values, sds, units)
+        parts: list[Any] = [spread(times), names, values, spread(lines), sds, trusts]
+        if EMPTY in values or "" in names or any(map(_has_text, (sds, trusts))):
+            keep = [self._is_reading(*reading) for reading in zip(*(part or values for part in parts), strict=True)]
+            parts = [part and list(compress(part, keep)) for part in parts]
+        return Readings(parts[0], parts[1], parts[2], parts[3], self._units, parts[4], parts[5])
+
+    def _is_reading(self, time: float, name: str, value: Any, line: int, sd: Any, trust: Any) -> bool:
+        if value == EMPTY:
+            return False
+        if not name:
+            problem = "it names no sensor"
+        elif self._layout.sd is not None and isinstance(sd, str):
+            problem = f"`sd` must be a number, not {sd!r}"
+        elif self._layout.trust is not None and isinstance(trust, str):
+            problem = f"`trust` must be a number, not {trust!r}"
+        else:
+            return True
+        self._tally.skip("malformed", f"{self._name} line {line}", problem)
+        return False
+
+    def _values(self, cells: Row, lines: Sequence[int], measure: Measure) -> list[Any]:
+        values = self._numbers.plain(cells)
+        if values is not None:
+            return values
+        known: dict[str, Any] = {}
+        for cell in dict.fromkeys(cells):
+            try:
+                known[cell] = self._numbers.read(cell)
+            except AmbiguousNumberError as error:
+                if self._naming or not self._wanted or not measure.name or folded(measure.name) in self._wanted:
+                    raise InputError(f"{self._name} line {lines[cells.index(cell)]}: {error}") from None
+                known[cell] = cell
+        return list(map(known.__getitem__, cells))
+
+    def _annotation(self, column: int, columns: Sequence[Row], lines: Sequence[int], absent: float | None) -> list[Any]:
+        values = self._values(columns[column], lines, Measure(column, "", None))
+        return [
+            absent if value in (EMPTY, None) else _annotation_of(value) if isinstance(value, Measured) else value
+            for value in values
+        ]
+
+    def _meet(self, key: tuple[str, ...]) -> None:
+        """Names the readings of the rows with this key. A name in another letter case is the same sensor."""
+        cells = [" ".join(unicodedata.normalize("NFC", cell).split()) for cell in key]
+        member, sensor = cells[: len(self._layout.member)], cells[len(self._layout.member) :]
+        name = ".".join(filter(None, sensor))
+        usual = self._spellings.setdefault(unicodedata.normalize("NFKC", name).casefold(), name)
+        if usual != name and not (name in self._options.wanted and usual in self._options.wanted):
+            self._options.notice(f"{self._name}: took {name!r} for {usual!r}")
+            name = usual
+        measures = self._layout.measures
+        names = ["/".join([*member, ".".join(filter(None, (name, measure.name)))]) for measure in measures]
+        self._names[key] = names if all(member) and (name or not sensor) else [""] * len(measures)
+        self._units.update((n, m.unit) for n, m in zip(self._names[key], measures, strict=True) if m.unit)
+
+    def _settle_units(self, names: Sequence[str], values: list[Any], sds: list[Any] | None, units: Row) -> None:
+        """Brings each reading that states its unit to the first unit that its sensor had."""
+        spelled = {cell: known_unit(cell) or cell.strip() for cell in set(units)}
+        for n, (name, value) in enumerate(zip(names, values, strict=True)):
+            value, unit = value if isinstance(value, Measured) else (value, spelled[units[n]])
+            values[n] = value
+            if unit and isinstance(value, float) and unit != self._units.setdefault(name, unit):
+                try:
+                    change = conversion(unit, self._units[name])
+                except InputError:
+                    values[n] = f"{value:g} {unit}"
+                    continue
+                values[n] = value * change.scale + change.offset
+                if sds is not None and isinstance(sds[n], float):
+                    sds[n] *= change.scale
+
+
+def _has_text(column: Sequence[Any] | None) -> bool:
+    return column is not None and str in set(map(type, column))
+
+
+def _annotation_of(measured: Measured) -> float | str:
+    return f"{measured.value:g} {measured.unit}"

@@ -1,0 +1,284 @@
+"""Finds a table's header below any title rows, and what each of its columns is for."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Final, TypeAlias
+
+from fusion.runtime.adapters import LogOptions
+from fusion.runtime.errors import InputError, suggestion
+from fusion.runtime.headings import folded, known_unit, split_unit, without_brackets
+from fusion_adapters.logs import dates
+from fusion_adapters.logs.clock import time_rank
+from fusion_adapters.logs.numbers import is_number
+
+Row: TypeAlias = Sequence[str]
+
+# A spreadsheet's own limit.
+MOST_COLUMNS: Final = 16_384
+# Headings that say whose reading a row holds. The weaker do so only beside a column of values.
+SENSOR_NAMES: Final = ("sensor", "sensorid", "sensorname", "entityid", "entity")
+_DEVICE_NAMES: Final = ("device", "deviceid", "devicename", "node", "nodeid", "moteid", "station", "stationid")
+_WEAK_NAMES: Final = ("name", "topic", "series", "tag", "channel", "metric", "variable", "parameter", "field", "id")
+VALUE_NAMES: Final = ("value", "state", "reading", "val")
+_UNIT_NAMES: Final = ("unit", "units", "unitofmeasurement")
+# Campbell loggers have two rows between the names and the data, and none has been seen with more than three.
+_MOST_SUBHEADINGS: Final = 4
+# A column with no telling name is the time if this share of its cells are times.
+_MOSTLY: Final = 0.8
+# Unix seconds, ms, µs or ns from 2001 to 2033.
+_EPOCH: Final = re.compile(r"1\d{9}(?:\d{3}){0,3}(?:[.,]\d+)?")
+
+
+@dataclass(frozen=True, slots=True)
+class Measure:
+    """A column of readings. In a table with `keys`, the `name` follows the row's key, and may be empty."""
+
+    column: int
+    name: str
+    unit: str | None
+
+
+@dataclass(slots=True)
+class Layout:
+    """The data starts at row `first`. `time` is one column, a date's and a clock's, or none where rows are counted.
+
+    A row's `member` columns hold a fleet's key, and its `keys` name the sensor.
+    """
+
+    first: int
+    headings: list[str]
+    time: tuple[int, ...]
+    member: tuple[int, ...] = ()
+    keys: tuple[int, ...] = ()
+    measures: list[Measure] = field(default_factory=list)
+    sd: int | None = None
+    trust: int | None = None
+    unit: int | None = None
+    notices: list[str] = field(default_factory=list)
+
+
+def is_comment(row: Row) -> bool:
+    return bool(row) and row[0].lstrip().startswith(("#", "//", "```")) and row[0].strip() != "#"
+
+
+def is_data(cell: str) -> bool:
+    return is_number(cell) or dates.shape(cell) is not None
+
+
+def filled_width(row: Row) -> int:
+    return next((n for n in range(len(row), 0, -1) if row[n - 1].strip()), 0)
+
+
+def _cell(row: Row, column: int) -> str:
+    return row[column].strip() if column < len(row) else ""
+
+
+def _heading(cell: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", cell).split())
+
+
+def _time_shape(cell: str) -> str | None:
+    return dates.shape(cell) or ("epoch" if _EPOCH.fullmatch(cell) else None)
+
+
+def find_layout(rows: Sequence[Row], name: str, options: LogOptions) -> Layout:
+    """`rows` are the table's first. Raises `InputError` where they have no usable time or no readings."""
+    if max(map(len, rows), default=0) > MOST_COLUMNS:
+        raise InputError(f"{name}: more than {MOST_COLUMNS:,} columns, the limit; save it as time,sensor,value")
+    if not any(map(filled_width, rows)):
+        raise InputError(f"{name} is empty")
+    top, first = _named_header(rows, options) or _unnamed_header(rows, name)
+    data = [row for row in rows[first:] if filled_width(row) and not is_comment(row)]
+    if top is None:
+        headings = [f"column{n + 1}" for n in range(max(map(filled_width, data)))]
+    else:
+        headings = _headings(rows[top], data)
+    layout = Layout(first, headings, ())
+    layout.time = _time_columns(headings, data, name, options, headed=top is not None)
+    if top is None:
+        layout.notices.append(f"there is no header, so the columns are named {headings[0]} to {headings[-1]}")
+    layout.member = member_columns(headings, options)
+    _assign_columns(layout, data, _units_below(rows[first if top is None else top + 1 : first]))
+    if not layout.measures:
+        raise InputError(f"{name}: there is no column of readings beside {', '.join(filter(None, headings))}; add one")
+    return layout
+
+
+def member_columns(headings: Sequence[str], options: LogOptions) -> tuple[int, ...]:
+    """Those that are named as the placeholders of a fleet are."""
+    columns = {folded(heading): n for n, heading in enumerate(headings)}
+    fleets = ([folded(key) for key in keys] for keys in sorted(options.keys, key=len, reverse=True))
+    return next((tuple(columns[key] for key in keys) for keys in fleets if set(keys) <= set(columns)), ())
+
+
+def _named_header(rows: Sequence[Row], options: LogOptions) -> tuple[int, int] | None:
+    """The first row that names a time and has times below it, and the row where those start."""
+    filled = [n for n, row in enumerate(rows) if filled_width(row)]
+    for position, top in enumerate(filled):
+        header = [cell.lstrip("# ") for cell in rows[top]]
+        if any(dates.shape(cell) for cell in header) or sum(map(bool, header)) < 2:
+            continue
+        named = [column for column, cell in enumerate(header) if time_rank(cell, options) is not None]
+        below = (n for n in filled[position + 1 :] if not is_comment(rows[n])) if named else ()
+        subheadings = 0
+        for first in below:
+            row = rows[first]
+            if any(is_data(_cell(row, column)) for column in named):
+                # A row with readings and a bad time is data too, and is reported as such.
+                between = (n for n in range(top + 1, first) if not is_comment(rows[n]) and any(map(is_number, rows[n])))
+                return top, next(between, first)
+            subheadings += not any(map(is_number, row))
+            names_time_too = any(time_rank(cell, options) == 0 for cell in row)
+            if subheadings > _MOST_SUBHEADINGS or (names_time_too and sum(map(bool, row)) >= sum(map(bool, header))):
+                break
+    return None
+
+
+def _unnamed_header(rows: Sequence[Row], name: str) -> tuple[int | None, int]:
+    """The fullest row of words just above the first of the table's usual rows of data."""
+    counts = {n: sum(map(is_data, row)) for n, row in enumerate(rows) if not is_comment(row)}
+    widths = Counter(filled_width(rows[n]) for n, count in counts.items() if count)
+    if not widths:
+        raise InputError(f"{name} has no readings: no row holds a time or a number. A table starts like time,a,b")
+    usual = widths.most_common(1)[0][0]
+    first = next(n for n, count in counts.items() if count and 2 * filled_width(rows[n]) > usual)
+    above = [n for n in range(first) if filled_width(rows[n]) and n in counts][-_MOST_SUBHEADINGS:]
+    sizes = {n: len(rows[n][0].split()) if len(rows[n]) == 1 else sum(map(bool, rows[n])) for n in above}
+    top = max(above, key=lambda n: (len(rows[n]) > 1, sizes[n]), default=None)
+    return top if top is not None and sizes[top] >= usual - 1 else None, first
+
+
+def _headings(header: Row, data: Sequence[Row]) -> list[str]:
+    if len(header) == 1 and data and len(data[0]) > 1:  # spaces in the header, and tabs in the rows
+        header = header[0].split()
+    headings = [_heading(cell) for cell in header]
+    if len(headings[0]) > 1:
+        headings[0] = headings[0].lstrip("# ")
+    # R writes each row's name first, under no heading.
+    if data and all(len(row) == len(headings) + 1 for row in data) and any(row[-1].strip() for row in data):
+        if not _time_shape(data[0][0].strip()):
+            return ["", *headings] if any(_time_shape(cell.strip()) for cell in data[0][1:]) else headings
+        if not any(time_rank(heading, LogOptions()) is not None for heading in headings):
+            return ["", *headings]
+    return headings
+
+
+def _time_columns(
+    headings: list[str], data: Sequence[Row], name: str, options: LogOptions, headed: bool
+) -> tuple[int, ...]:
+    if options.period is not None:
+        return ()
+    shapes: dict[int, str] = {}
+    for column in range(len(headings)):
+        if _time_shape(_cell(data[0], column)) or _time_shape(_cell(data[len(data) // 2], column)):
+            found, count = Counter(_time_shape(_cell(row, column)) for row in data).most_common(1)[0]
+            if found is not None and count >= (_MOSTLY if found == "epoch" else 0.5) * len(data):
+                shapes[column] = found
+    ranks = {n: rank for n, heading in enumerate(headings) if (rank := time_rank(heading, options)) is not None}
+    if options.time_column is not None and not ranks:
+        hint = suggestion(options.time_column, headings)
+        raise InputError(f"{name}: there is no column {options.time_column!r}; {hint}")
+    # A column named t is more often a temperature: it is the time only if it rises, and nothing else is one.
+    for column in [n for n in ranks if folded(without_brackets(headings[n])) == "t" and not options.time_column]:
+        if column not in shapes and (shapes or split_unit(headings[column])[1] or not _rises(data, column)):
+            del ranks[column]
+    named = sorted(ranks, key=lambda column: (options.time_column is None and column not in shapes, ranks[column]))
+    chosen = next(iter(named or sorted(shapes, key=lambda column: shapes[column] == "epoch")), None)
+    fix = "--period 5s if the rows are evenly spaced"
+    if chosen is None and headed:
+        raise InputError(
+            f"{name}: none of the columns ({', '.join(headings[:20])}) holds a time. "
+            f"Name one that does with --time-column, or give {fix}"
+        )
+    if chosen is None:
+        raise InputError(
+            f"{name}: there is no header, and no column holds a time in every row. "
+            "Save it with a first row such as time,a,b, and with each sensor in a column of its own"
+        )
+    day = next((column for column in (chosen, *shapes) if shapes.get(column) == "date"), None)
+    clock = next((column for column in (chosen, *shapes) if shapes.get(column) == "clock"), None)
+    if day is not None and clock is not None and chosen in (day, clock):
+        return day, clock
+    if chosen == clock:
+        if moment := [column for column, found in shapes.items() if found != "clock"]:
+            return (moment[0],)
+        raise InputError(
+            f"{name}: {headings[chosen]} has times of day but no date. Add a column of dates, or give {fix}"
+        )
+    return (chosen,)
+
+
+def _rises(data: Sequence[Row], column: int) -> bool:
+    numbers = [float(cell) for row in data if re.fullmatch(r"\d+\.?\d*", cell := _cell(row, column))]
+    return len(numbers) == len(data) and numbers == sorted(numbers) and len(set(numbers)) > 1
+
+
+def _units_below(subheadings: Sequence[Row]) -> dict[int, str]:
+    units: dict[int, str] = {}
+    for row in subheadings:
+        for column, cell in enumerate(row):
+            # Min is also how a logger says that it kept the least value.
+            if (unit := known_unit(cell.strip("()[] "))) and unit != "min":
+                units.setdefault(column, unit)
+    return units
+
+
+def _assign_columns(layout: Layout, data: Sequence[Row], units: dict[int, str]) -> None:
+    headings = layout.headings
+    free = {
+        n: folded(split_unit(heading)[0]) for n, heading in enumerate(headings) if n not in layout.time + layout.member
+    }
+
+    def find(names: Sequence[str]) -> list[int]:
+        return [column for wanted in names for column, key in free.items() if key == wanted]
+
+    def are_names(column: int) -> bool:
+        cells = [_cell(row, column) for row in data]
+        return any(cells) and not any(is_number(cell) and not cell.isdigit() for cell in cells)
+
+    value = next(iter(find(VALUE_NAMES)), None)
+    keys = find(SENSOR_NAMES)[:1]
+    if value is not None and not keys:
+        keys = sorted(filter(are_names, find(_DEVICE_NAMES + _WEAK_NAMES[:-1]))) or find(("id",))
+    elif value is None:
+        keys = [column for column in keys or find(_DEVICE_NAMES)[:1] if are_names(column) and len(free) > 1]
+    layout.keys = tuple(keys)
+    if keys or (value is not None and free[value] == "value"):
+        layout.sd, layout.trust = (next(iter(find((key,))), None) for key in ("sd", "trust"))
+        layout.unit = next(iter(find(_UNIT_NAMES)), None)
+    taken = {*keys, layout.sd, layout.trust, layout.unit}
+    # An unnamed first column is the row number that R and pandas write.
+    rest = [n for n in free if n not in taken and (headings[n] or (n and any(_cell(row, n) for row in data)))]
+    if keys and value is None and len(rest) == 1:
+        value = rest[0]
+    if keys and value is not None:
+        layout.measures.append(Measure(value, "", split_unit(headings[value])[1] or units.get(value)))
+        if free[keys[0]] != "entityid":
+            if ignored := [headings[n] for n in rest if n != value]:
+                layout.notices.append(f"ignored the columns {', '.join(ignored)}")
+            return
+        # Home Assistant adds a column for each attribute of a thermostat.
+        rest.remove(value)
+    layout.measures += _measures({n: headings[n] or f"column{n + 1}" for n in rest}, units, layout.notices)
+
+
+def _measures(headings: dict[int, str], units: dict[int, str], notices: list[str]) -> list[Measure]:
+    stems = Counter(without_brackets(split_unit(heading)[0]) for heading in headings.values())
+    # Beside Probe (A) and Probe (B), Probe (C) is not in Celsius.
+    labelled = {without_brackets(h) for h in headings.values() if without_brackets(h) != h and not split_unit(h)[1]}
+    measures, seen = [], Counter[str]()
+    for column, heading in headings.items():
+        name, unit = split_unit(heading)
+        if name in labelled:
+            name, unit = heading, None
+        elif stems[name] > 1:
+            name = heading
+        seen[name] += 1
+        if seen[name] > 1:
+            notices.append(f"column {column + 1} is also headed {name!r}, so it is named '{name} {seen[name]}'")
+            name = f"{name} {seen[name]}"
+        measures.append(Measure(column, name, unit or units.get(column)))
+    return measures
