@@ -173,8 +173,8 @@ class IntersectionEstimator(Estimator):
         """A record says when it expires."""
         timeouts = super().timeouts()
         for name, held in self.state.items():
-            if held.provenance.expires is not None and self.spec.sensors[name].timeout is None:
-                timeouts[name] = max(0.0, held.provenance.expires - self.presence[name].usable)
+            if held.provenance.lifetime is not None and self.spec.sensors[name].timeout is None:
+                timeouts[name] = max(0.0, held.provenance.lifetime - (self.presence[name].usable - held.time))
         return timeouts
 
     def record(self, time: float) -> Record:

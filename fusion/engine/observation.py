@@ -19,7 +19,7 @@ class Provenance:
     kind: str | None = None
     unit: str | None = None
     status: str = "ok"
-    expires: float | None = None
+    lifetime: float | None = None  # the seconds from its time until it expires
     via: tuple[str, ...] = ()
     velocity: tuple[float, ...] | None = None
     geodetic: bool = False

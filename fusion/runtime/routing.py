@@ -13,10 +13,8 @@ from fusion.runtime.config import Config
 from fusion.runtime.config.estimate import SensorConfig
 from fusion.runtime.placeholders import ColumnPattern, TopicPattern, filled, subscription
 from fusion.runtime.tally import Tally
-from fusion.runtime.topics import TopicIndex, topic_matches, without_covered
+from fusion.runtime.topics import TopicIndex, without_covered
 from fusion.runtime.units import Conversion, conversion
-
-__all__ = ["COLUMN_JOINER", "Route", "Router", "topic_matches"]
 
 # Joins the names of the columns that make up one reading, such as x and y.
 COLUMN_JOINER: Final = "\x1f"
@@ -92,10 +90,6 @@ class Router:
                 if sensor.topic is not None:
                     self._listen(_Listener(route, keys, DECODERS_PER_PLACE * estimate.fleet.limit))
         self.topics = without_covered(subscription(topic) for listener in self._listeners for topic in listener.topics)
-
-    @property
-    def by_topic(self) -> list[str]:
-        return self.topics
 
     def _listen(self, listener: _Listener) -> None:
         for topic in listener.topics:

@@ -56,7 +56,8 @@ def record_sample(document: Any) -> Sample | None:
         raise ValueError(f"{value[0]:g} is not a latitude")
     velocity = record.velocity if size and len(record.velocity or ()) == size else None
     unit = None if geodetic else record.unit
-    provenance = Provenance(record.kind, unit, record.status, record.expires, record.via, velocity, geodetic)
+    lifetime = None if record.expires is None else record.expires - record.time
+    provenance = Provenance(record.kind, unit, record.status, lifetime, record.via, velocity, geodetic)
     return Sample(value, record.time, sd, unit=unit, covariance=covariance, provenance=provenance)
 
 

@@ -40,7 +40,12 @@ class Config(Section):
 
     def declarations(self) -> dict[str, Any]:
         """All that decides the records, and nothing of the broker, as a table that gives this configuration again."""
-        return {"estimates": self._written, "limits": {"backlog": self.limits.backlog}, "shard": self.shard}
+        return {
+            "estimates": self._written,
+            "limits": {"backlog": self.limits.backlog},
+            "shard": self.shard,
+            "mqtt": {"prefix": self.mqtt.prefix},
+        }
 
     def to_engine(self) -> dict[str, Estimate]:
         specs = {name: estimate.to_engine() for name, estimate in self.own_estimates().items()}
