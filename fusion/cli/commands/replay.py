@@ -62,7 +62,7 @@ def command(
                 log.info("the configuration differs from the daemon's, so this is what would have happened")
             gathered = None if report is None else Report(recording.config, title)
             hearing = None if gathered is None else gathered.hearing
-            outputs = recording.replay(tally, None if hearing is None else lambda seen: list(hearing(seen)))
+            outputs = recording.replay(tally, None if gathered is None else gathered.hearing)
         else:
             logs = read_logs(
                 paths, options_for(settings, options), unread, lambda count: progress.show("checking", count)

@@ -3,11 +3,12 @@
 import contextlib
 import json
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from fusion.engine.manager import STATE_VERSION
+from fusion.engine.observation import Observation
 from fusion.engine.record import Event, Record, rfc3339
 from fusion.runtime.config import Config
 from fusion.runtime.core import Core, Hearer, config_of, declarations_of
@@ -97,7 +98,7 @@ class Recording:
         with contextlib.closing(Reader(folder)) as reader:
             start = reader.snapshot(newest=True)
             if start is None:
-                raise InputError(f"{folder} has no {FILE_NAME}; give a log, or a folder that `fusion run --state` used")
+                raise InputError(f"{folder} has no {FILE_NAME}; give a log or a daemon's state folder")
             rows = reader.rows(start)
             last = _snapshot(reader, next(rows))["declarations"]
             for entry in (entry for row in rows if row.kind is Kind.INPUTS for entry in decode(row.data)):
@@ -106,9 +107,12 @@ class Recording:
         self.config = config_of(last) if config is None else config
         self.is_changed = not _same(declarations_of(self.config), last)
 
-    def replay(self, tally: Tally, hear: Hearer | None = None) -> Iterator[Record | Event]:
-        """The live records and events, reloads included; or under a changed configuration, what they would have been."""
+    def replay(
+        self, tally: Tally, hearing: Callable[[Iterable[Observation]], Iterable[Observation]] | None = None
+    ) -> Iterator[Record | Event]:
+        """The live records and events, or what a changed configuration would have given. Readings pass `hearing`."""
         with contextlib.closing(Reader(self._folder)) as reader:
+            hear = None if hearing is None else lambda seen: list(hearing(seen))
             playback = Playback(reader, tally, self.config if self.is_changed else None, hear)
             yield from playback.play(reader.snapshot(newest=False) or 0)
 
