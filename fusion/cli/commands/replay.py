@@ -1,4 +1,5 @@
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -6,6 +7,7 @@ import typer
 
 from fusion.cli import logs as reading
 from fusion.cli.terminal import write_records
+from fusion.cli.workers import Jobs, Scheduler
 from fusion.engine.record import Record
 from fusion.runtime.errors import InputError
 
@@ -16,7 +18,10 @@ def command(
     ],
     config: Annotated[Path | None, typer.Option("--config", "-c", help="The TOML configuration.")] = None,
     sensors: Annotated[str | None, typer.Option(help="With no configuration, fuse the sensors that match.")] = None,
-    out: Annotated[Path | None, typer.Option("--out", "-o", help="A .jsonl or .csv file.")] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option("--out", "-o", help="A .jsonl or .csv file. With {log} in its name, one for each log by itself."),
+    ] = None,
     report: Annotated[
         Path | None, typer.Option(metavar="HTML", help="Write the findings and charts to a file.")
     ] = None,
@@ -28,13 +33,17 @@ def command(
     period: reading.Period = None,
     sheet: reading.Sheet = None,
     by_file: reading.ByFile = False,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Run logs through the same engine as the daemon."""
     from fusion.cli.progress import Progress
     from fusion.runtime.config import load_config
     from fusion.runtime.logs import read_logs
+    from fusion.runtime.parallel import replay_in_parallel
     from fusion.runtime.replay import default_config, observations, options_for, replay, summary
     from fusion.runtime.tally import Tally, log
+    from fusion.runtime.workers import start_workers
     from fusion_adapters.outputs import check_output_name
 
     if config is not None and sensors is not None:
@@ -48,9 +57,24 @@ def command(
 
         check_destination(report, paths)
     settings = None if config is None else load_config(config)
-    options = reading.log_options(timezone, date_order, repeated_hour, decimal, time_column, period, sheet, by_file)
+    choices = timezone, date_order, repeated_hour, decimal, time_column, period, sheet, by_file
+    options = reading.log_options(*choices)
+    if out is not None and "{log}" in str(out):
+        from fusion.cli.separately import output_paths, replay_separately
+
+        if report is not None:
+            raise InputError("a report is of one replay; leave out --report, or {log} from the output's name")
+        files = output_paths(paths, out)
+        with start_workers(jobs, scheduler) as workers:
+            replay_separately(paths, files, settings, sensors, partial(reading.log_options, *choices), workers)
+        return
+    if (jobs is not None or scheduler is not None) and any(path.is_dir() for path in paths):
+        raise InputError("a state folder is replayed in one process; leave out --jobs and --scheduler")
     tally, unread = Tally(), Tally()
-    with Progress(draw=out is not None or not sys.stdout.isatty()) as progress:
+    with (
+        start_workers(jobs, scheduler) as workers,
+        Progress(draw=out is not None or not sys.stdout.isatty()) as progress,
+    ):
         title = ", ".join(path.name for path in paths)
         if any(path.is_dir() for path in paths):
             from fusion.runtime.journal.playback import Recording
@@ -61,7 +85,6 @@ def command(
             if recording.is_changed:
                 log.info("the configuration differs from the daemon's, so this is what would have happened")
             gathered = None if report is None else Report(recording.config, title)
-            hearing = None if gathered is None else gathered.hearing
             outputs = recording.replay(tally, None if gathered is None else gathered.hearing)
         else:
             logs = read_logs(
@@ -70,7 +93,8 @@ def command(
             settings = settings or default_config(logs, sensors)
             seen = progress.through("replaying", observations(logs, settings, tally), logs.count)
             gathered = None if report is None else Report(settings, title)
-            outputs = replay(seen if gathered is None else gathered.hearing(seen), settings, tally)
+            run = replay if workers.executor is None else partial(replay_in_parallel, workers=workers)
+            outputs = run(seen if gathered is None else gathered.hearing(seen), settings, tally)
         if gathered is not None:
             outputs = gathered.following(outputs)
         # A report takes the place of standard output, as a file does.
