@@ -1,0 +1,128 @@
+import json
+import math
+import random
+import re
+from collections import deque
+
+import pytest
+
+from fusion.engine.observation import Observation
+from fusion.engine.record import FORGOTTEN, Event, Record, SensorReport, SensorStatus, Status
+from fusion.runtime.config import Config
+from fusion.web import board as boards
+from fusion.web.board import Board
+from fusion.web.report import Report
+from fusion.web.series import MISSING, Resolution, Series
+from support import fusion
+
+AIR = Config.model_validate({"estimates": {"air": {"sensors": {"north": {}, "south": {}}}}})
+FLEET = Config.model_validate({"estimates": {"room": {"sensors": {"probe": {"topic": "rooms/{room}"}}}}})
+
+
+def record(time, estimate="air", status=Status.OK, **sensors):
+    return Record(estimate, time, 20.0, 0.1, None, "level", status, None, sensors)
+
+
+def written(report, folder):
+    report.write(folder / "out.html")
+    html = (folder / "out.html").read_text(encoding="utf-8")
+    return html[: html.index('<script id="data"')], json.loads(re.search(r'application/json">(.*)</script>', html)[1])
+
+
+def test_thinning_again_and_again_keeps_each_columns_true_extremes():
+    noise, series = random.Random(1), Series(1, Resolution(columns=16))
+    values = [noise.gauss(0, 1) for _ in range(16 * 1024)]
+    for time, value in enumerate(values):
+        series.add(time, [value])
+    assert len(series.times) < 200
+    kept = series.export(-math.inf, 16)[1]
+    for column in (values[start : start + 1024] for start in range(0, len(values), 1024)):
+        assert {float(f"{extreme(column):.9g}") for extreme in (min, max)} <= set(kept)
+
+
+def test_a_live_series_forgets_the_old_and_keeps_the_recent_whole_and_its_gaps():
+    series = Series(1, Resolution(columns=32, memory=20_000))
+    for time in range(100_000):
+        series.add(time, [MISSING if time == 90_000 else math.sin(time)])
+    assert len(series.times) < 1_500
+    assert series.times[0] > 75_000
+    assert list(series.times[-30:]) == list(range(99_970, 100_000))
+    assert series.export(80_000, 600)[1].count(None) == 1
+
+
+def test_a_late_reading_takes_its_place_and_a_revision_replaces():
+    series = Series(1, Resolution(columns=16))
+    for time, value in [(1, 10), (3, 30), (2, 20), (3, 31)]:
+        series.add(time, [value], revise=True)
+    assert series.export(0, 16) == [[1, 2, 3], [10, 20, 31]]
+
+
+def test_a_million_readings_make_a_small_report_with_every_spike(tmp_path):
+    noise, report = random.Random(1), Report(AIR, "long")
+    # Every 200 readings: several to a column, so that the columns' extremes alone would lose most.
+    spikes = {time: noise.choice([-1, 1]) * noise.uniform(2, 50) for time in range(300, 999_000, 200)}
+    readings = (Observation("north", noise.gauss(0, 0.1) + spikes.get(t, 0), t, estimate="air") for t in range(10**6))
+    deque(report.hearing(readings), 0)
+    deque(report.following([record(0), record(999_999)]), 0)
+    page, data = written(report, tmp_path)
+    assert "1,000,000 readings" in page
+    times = data["estimates"][0]["sensors"][0]["readings"][0]
+    assert spikes.keys() <= set(times)
+    assert len(times) < 25_000
+
+
+def test_findings_tell_when_and_by_how_much_with_what_lasts_first(tmp_path):
+    def offset(trust, size):
+        return SensorReport(SensorStatus.OFFSET, trust, reason=f"reads {size} above the others")
+
+    report = Report(AIR, "run")
+    outputs = [
+        record(0),
+        record(60, north=offset(0.4, 1)),
+        record(90, north=offset(0.0, 3)),
+        record(500, north=offset(0.3, 0.2)),
+        Event(660, "air", "north", "ok", "offset", "is sound again"),
+        record(700, north=offset(0.2, 2)),
+        Event(710, "air", "north", "ok", "offset", "is sound again"),
+        record(820, south=SensorReport(SensorStatus.STUCK, 0.0, reason="has read 19.5 for 1 min")),
+        record(1000, south=SensorReport(SensorStatus.STUCK, 0.0, reason="has read 19.5 for 4 min")),
+    ]
+    deque(report.following(outputs), 0)
+    page = written(report, tmp_path)[0]
+    assert "Check 2 of 2 sensors" in page
+    assert [re.sub(r"(<[^>]*>| )+", " ", item).strip() for item in re.findall("<li>(.*?)</li>", page)] == [
+        "stuck south has read 19.5 for 4 min. Since 0:13:40, and still at the end, 3 min later.",
+        "offset north reads 3 above the others. For 10 min, from 0:01:00 to 0:11:00."
+        " It had 2 spells of trouble, 10 min in all (61% of the run).",
+    ]
+
+
+def test_a_fleet_that_comes_and_goes_stays_bounded_and_shows_its_worst(monkeypatch):
+    monkeypatch.setattr(boards, "MOST_ESTIMATES", 1_000)
+    board = Board(FLEET, memory=3600)
+    for key in range(5_000):
+        board.hear(Observation("probe", 20.0, key, estimate=f"room/{key}"))
+        board.note(record(key, f"room/{key}"))
+    board.note(record(5_000, "room/4500", Status.CONFLICT))
+    board.note(Event(5_000, "room/4999", None, FORGOTTEN, "stale", ""))
+    overview = board.overview("")
+    assert overview["counts"] == {"conflict": 1, "ok": 998}
+    assert len(overview["estimates"]) == boards.MOST_LISTED
+    assert overview["estimates"][0]["estimate"] == "room/4500"
+    assert board.detail("room/4999", None) is None
+
+    # One that is looked at keeps its past, however many others get into trouble.
+    board.detail("room/4001", None)
+    for key in range(4_100, 4_200):
+        board.note(Event(5_001, f"room/{key}", "probe", "stuck", "ok", "is stuck"))
+    board.note(record(5_002, "room/4001"))
+    assert board.detail("room/4001", None)["values"][0] == [4_001, 5_002]
+    assert board.detail("room/4199", None)["events"][0]["status"] == "stuck"
+    assert len(board._histories) == boards.MOST_HISTORIES
+
+
+@pytest.mark.parametrize(("name", "words"), [("out.txt", "must end in .html"), ("no/out.html", "does not exist")])
+def test_a_report_that_cannot_be_written_is_refused_before_the_run(tmp_path, name, words):
+    result = fusion("simulate", "demo", "--report", tmp_path / name)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert words in result.stderr

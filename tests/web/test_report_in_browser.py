@@ -1,0 +1,72 @@
+import random
+
+import pytest
+
+from support import fusion
+
+HOSTILE = "<img src=x onerror=alert(1)>"
+BREAKOUT = "</script><script>alert(2)</script>"
+START = 1_773_144_000  # 2026-03-10T12:00:00Z
+
+
+def open_report(page, path):
+    page.goto(path.as_uri())
+    page.wait_for_selector(".chart .main-svg")
+    assert [url for url in page.requests if not url.startswith(("data:", "blob:"))] == [path.as_uri()]
+
+
+def traces(page):
+    return page.evaluate("[...document.querySelectorAll('.chart')].flatMap(chart => chart.data.map(t => t.name))")
+
+
+def test_a_replay_names_the_faulty_sensor_as_text_and_says_since_when(page, tmp_path):
+    noise, names = random.Random(1), [HOSTILE, BREAKOUT, *(f"probe {n}" for n in range(8))]
+    rows = [",".join(["time", *names])]
+    for second in range(400):
+        values = [20 + noise.gauss(0, 0.1) + 3 * (name == HOSTILE and second >= 240) for name in names]
+        rows.append(",".join(map(str, [START + second, *values])))
+    log, config, report = tmp_path / "<b>log.csv", tmp_path / "fusion.toml", tmp_path / "out.html"
+    log.write_text("\n".join(rows))
+    config.write_text("[estimates.air.sensors]\n" + "".join(f'"{name}" = {{}}\n' for name in names))
+    result = fusion("replay", log, "-c", config, "--report", report)
+    assert (result.returncode, result.stdout) == (0, "")
+
+    open_report(page, report)
+    assert "<b>log.csv" in page.inner_text("header")
+    assert page.inner_text(".verdict") == "Check 1 of 10 sensors"
+    finding = page.inner_text(".findings li")
+    assert HOSTILE in finding
+    assert "Since 2026-03-10 12:04:" in finding
+    assert BREAKOUT in page.inner_text(".sensors")
+    assert "<img sr…1)>" in page.locator(".chart .ytick").all_text_contents()
+    assert page.locator("img").count() == 0
+
+    box = page.locator(".chart").first.bounding_box()
+    page.mouse.move(box["x"] + 0.5 * box["width"], box["y"] + 100)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 0.8 * box["width"], box["y"] + 100, steps=3)
+    page.mouse.up()
+    page.get_by_text("Zoom out").wait_for()
+    ranges = page.evaluate("[...document.querySelectorAll('.chart')].map(chart => chart.layout.xaxis.range)")
+    assert ranges[0] == ranges[1]
+    assert "12:03:" in ranges[0][0]
+
+
+def test_a_simulation_shows_its_truth_and_baselines(page, tmp_path):
+    assert fusion("simulate", "demo", "--report", tmp_path / "out.html").returncode == 0
+    open_report(page, tmp_path / "out.html")
+    assert "north" in page.inner_text("#findings")
+    assert "median" in page.inner_text(".scores")
+    assert {"estimate", "truth", "north"} <= set(traces(page))
+    page.get_by_text("show median").click()
+    assert "median" in traces(page)
+
+    light = page.evaluate("document.querySelector('.chart').layout.paper_bgcolor")
+    page.emulate_media(color_scheme="dark")
+    page.locator(".chart > div .main-svg[style*='rgb(24, 31, 40)']").first.wait_for()
+    assert light == "#ffffff"
+
+    # A covariance of [[5, 3], [3, 5]] has a variance of 8 along the diagonal and of 2 across it.
+    outline = page.evaluate("ellipse([0, 0], {covariance: [[5, 3], [3, 5]]})")
+    for x, y in zip(outline["x"], outline["y"], strict=True):
+        assert (x + y) ** 2 / 2 / 8 + (x - y) ** 2 / 2 / 2 == pytest.approx(5.991, abs=0.001)
