@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field
 
+from fusion.runtime.config import Config
 from fusion.runtime.config.fields import PositiveDuration, Section
 from fusion.runtime.config.loading import read_text
 from fusion.runtime.errors import InputError
@@ -32,13 +33,14 @@ class WebOptions(Section):
         host = socket.gethostname() if self.host in ("0.0.0.0", "::") else self.host
         return f"http://{f'[{host}]' if ':' in host else host}:{self.port}/"
 
-    def token(self) -> str | None:
+    def token(self, config: Config) -> str | None:
         if self.token_file is not None and self.token_env is not None:
             raise InputError("give `token_file` or `token_env`, not both")
         if self.token_file is not None:
-            token, place = read_text(self.token_file), str(self.token_file)
+            token, place = read_text(config.resolve(self.token_file)), str(self.token_file)
         elif self.token_env is not None:
-            token, place = os.environ.get(self.token_env, ""), f"the environment variable {self.token_env}"
+            # The name is not shown: it may be the token itself, put here by mistake.
+            token, place = os.environ.get(self.token_env, ""), "the variable that `token_env` names"
         else:
             return None
         if len(token.strip()) < SHORTEST_TOKEN:
@@ -67,8 +69,8 @@ def _same(offered: str, secret: str) -> bool:
 
 
 class Access:
-    def __init__(self, options: WebOptions) -> None:
-        self._token = options.token()
+    def __init__(self, options: WebOptions, config: Config) -> None:
+        self._token = options.token(config)
         self._names = {options.host.lower(), *map(_hostname, options.hostnames)} - {""}
         if not all(map(_is_loopback, self._names)):
             if self._token is None:

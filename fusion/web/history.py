@@ -9,6 +9,7 @@ from typing import Any, Final
 
 from fusion.engine.observation import Observation, Value
 from fusion.engine.record import Event, Record
+from fusion.models.geodesy import to_local
 from fusion.runtime.config import Config
 from fusion.runtime.config.estimate import EstimateConfig
 from fusion.runtime.units import conversion
@@ -22,8 +23,6 @@ VISIBLE_TRUST: Final = 0.01
 FULL_SENSORS: Final = 8
 # However many share it, each keeps this many columns.
 FEWEST_COLUMNS: Final = 32
-# On a sphere of the Earth's mean radius, which is within 0.6% everywhere.
-METRES_PER_DEGREE: Final = 111_195.0
 # `degraded` is left out: it only repeats a sensor's trouble.
 _ESTIMATE_TROUBLES: Final = ("conflict", "stale")
 
@@ -74,7 +73,7 @@ class History:
         self.sensors: dict[str, SensorHistory] = {}
         self._budget, self._sensor_budget = budget, budget.for_each_of(len(settings.sensors))
         self._events: deque[Event] = deque(maxlen=MOST_EVENTS)
-        self._origin: tuple[float, float] | None = None  # latitude and longitude
+        self._origin: Sequence[float] | None = getattr(settings, "origin", None)  # of a map, in degrees
         self._states: list[str] = list(getattr(settings, "states", None) or ())
         self._period = 360 * conversion("°", settings.published_unit()).scale if settings.kind == "angle" else None
 
@@ -88,10 +87,15 @@ class History:
         labelled = isinstance(value, str)
         # An answer such as "a|b" gets the number after the last state's.
         row = (float([*self._states, value].index(value)),) if isinstance(value, str) else _numbers(value)
-        if not row or not math.isfinite(sum(row)):
+        if not math.isfinite(sum(row)):
             return
-        if getattr(self.settings.sensors.get(reading.sensor), "measures", None) == "gnss":
-            row = self._in_metres(row)
+        measures = getattr(self.settings.sensors.get(reading.sensor), "measures", None)
+        if measures == "gnss":
+            row = self._in_metres(row) if self._origin else ()
+        elif measures == "bearing":
+            row = [math.degrees(angle) for angle in row]
+        if not row:
+            return
         if sensor.readings is None:
             sensor.readings, sensor.labelled = self._sensor_budget.series(len(row)), labelled
         if len(row) == len(sensor.readings.values) and labelled == sensor.labelled:
@@ -132,13 +136,12 @@ class History:
         return [*value, *(_numbers(record.sd) or [MISSING] * len(value))]
 
     def _in_metres(self, place: Sequence[float]) -> Sequence[float]:
-        """East and north of the first place, on a plain map that is true near it; then the altitude, if wanted."""
-        if len(place) < 2:
-            return place
-        latitude, longitude = self._origin = self._origin or (place[0], place[1])
-        east = math.remainder(place[1] - longitude, 360) * math.cos(math.radians(latitude))
-        metres = (east * METRES_PER_DEGREE, (place[0] - latitude) * METRES_PER_DEGREE, *place[2:])
-        return metres[: getattr(self.settings, "dimensions", None)]
+        """East, north and up from the declared origin, or else from the first estimate."""
+        dimensions = getattr(self.settings, "dimensions", 2)
+        if len(place) < dimensions or abs(place[0]) > 90:
+            return ()
+        self._origin = [*(self._origin or place), 0.0][:3]
+        return to_local(list(place), self._origin, dimensions)
 
     def _note_trust(self, name: str, time: float, trust: float) -> None:
         sensor = self._sensor(name)

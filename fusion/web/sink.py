@@ -27,7 +27,7 @@ class WebSink:
     def __init__(self, options: Mapping[str, Any], config: Config) -> None:
         self._options = validate(WebOptions, options)
         self._board = Board(config, self._options.history)
-        self._pages = Pages(self._board, Access(self._options))
+        self._pages = Pages(self._board, Access(self._options, config))
         self._uncharted: deque[Observation] = deque(maxlen=MOST_UNCHARTED)
 
     def hear(self, observations: Sequence[Observation]) -> None:

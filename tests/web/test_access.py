@@ -10,7 +10,6 @@ from fusion.engine.record import Record, Status
 from fusion.runtime.config import Config
 from fusion.runtime.errors import InputError
 from fusion.runtime.outbox import BoundedOutbox
-from fusion.web.access import Access, WebOptions
 from fusion.web.sink import WebSink
 from support import PATIENCE, is_listening, unused_port
 
@@ -72,14 +71,14 @@ async def test_where_there_is_a_token_every_path_needs_it(monkeypatch):
 @pytest.mark.parametrize("options", [{"host": "0.0.0.0"}, {"host": "::"}, {"hostnames": ["pi.example"]}])
 def test_a_page_beyond_loopback_does_not_start_without_a_token(options):
     with pytest.raises(InputError, match="needs a token"):
-        Access(WebOptions(**options))
+        WebSink(options, Config.model_validate(TABLE))
 
 
 def test_an_unset_or_short_token_is_an_error(monkeypatch):
     monkeypatch.setenv("SHORT_TOKEN", "abc")
     for name in ["SHORT_TOKEN", "UNSET_TOKEN"]:
-        with pytest.raises(InputError, match=f"{name} must hold a token"):
-            Access(WebOptions(token_env=name))
+        with pytest.raises(InputError, match="must hold a token"):
+            WebSink({"token_env": name}, Config.model_validate(TABLE))
 
 
 async def test_the_page_only_reads_and_only_its_own_files():

@@ -1,6 +1,5 @@
 """The live page of a real daemon, behind a real broker, in a real browser."""
 
-import json
 import random
 import threading
 
@@ -49,7 +48,7 @@ def test_a_fault_appears_and_the_page_outlives_its_daemon(page, mosquitto, proce
     (tmp_path / "token").write_text(TOKEN + "\n")
     config.write_text(f"""
         mqtt.url = "{mosquitto.url}"
-        sinks.web = {{ port = {port}, token_file = {json.dumps(str(tmp_path / "token"))} }}
+        sinks.web = {{ port = {port}, token_file = "token" }}
         [estimates.air.sensors]
         north = {{ topic = "a", timeout = 60 }}
         south = {{ topic = "b", timeout = 60 }}

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, ModelWrapValidatorHandler, PlainValidator, PrivateAttr, model_validator
+from pydantic import Field, ModelWrapValidatorHandler, PlainValidator, PrivateAttr, ValidationInfo, model_validator
 
 from fusion.engine.fleet import fleet_of, is_in_shard
 from fusion.engine.spec import Estimate
@@ -29,14 +30,20 @@ class Config(Section):
     limits: LimitsConfig = Field(default_factory=LimitsConfig)
     health: HealthConfig | None = None
     _written: Any = PrivateAttr(None)
+    _folder: Path = PrivateAttr(Path())
 
     @model_validator(mode="wrap")
     @classmethod
-    def _keep_as_written(cls, table: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
+    def _keep_as_written(cls, table: Any, handler: ModelWrapValidatorHandler[Self], info: ValidationInfo) -> Self:
         config = handler(table)
         if isinstance(table, Mapping):
             config._written = table["estimates"]
+            config._folder = (info.context or {}).get("folder", Path())
         return config
+
+    def resolve(self, path: Path) -> Path:
+        """A path in an adapter's table, which like any other starts at the folder of the configuration file."""
+        return self._folder / path.expanduser()
 
     def declarations(self) -> dict[str, Any]:
         """All that decides the records, and nothing of the broker, as a table that gives this configuration again."""

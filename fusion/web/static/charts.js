@@ -249,13 +249,15 @@ function chartsOf(scene) {
   }
   const isDirect = (sensor) => ["position", "gnss"].includes(sensor.measures ?? "position") && sensor.readings.length === 1 + size;
   const direct = heard.filter((sensor) => isDirect(sensor) && ["level", "angle", "position"].includes(kind));
+  const units = { range: unit, bearing: "°", velocity: `${unit}/s`, "range-rate": `${unit}/s` };
+  const sortOf = ({ measures, name }) => (measures ? inUnit(measures, units[measures]) : name);
   const name = (index) => (kind === "position" ? (data.origin ? COMPASS : AXES)[index] : `Component ${index + 1}`);
   return [
     kind === "position" && data.values && planChart(scene, direct),
     ...Array.from({ length: size }, (_, index) => (size === 1
       ? valueChart(scene, 0, direct, inUnit("Estimate and readings", unit), scene.narrow ? 250 : 320)
       : valueChart(scene, index, direct, inUnit(name(index), unit), 150))),
-    ...readingCharts(scene, heard.filter((sensor) => !direct.includes(sensor)), (sensor) => sensor.measures ?? sensor.name),
+    ...readingCharts(scene, heard.filter((sensor) => !direct.includes(sensor)), sortOf),
     trustChart(scene),
   ];
 }
