@@ -77,12 +77,15 @@ class Nmea:
         return replace(sample, sd=fix.sd[2]) if self._field == "altitude" and fix.sd and len(fix.sd) > 2 else sample
 
 
-_NUMBER: Final = r"[-+]?(?:\d++(?:\.\d*+)?|\.\d++)(?:e[-+]?\d++)?|\b(?:nan|ovf|null)\b"
-_WITH_COMMA: Final = r"[-+]?\d++,\d++(?![.,]\d)"
+# Scales pad a sign with spaces, but a dash with a space before it is punctuation.
+_SIGN: Final = r"(?:(?<! )[-+] *+|[-+])?"
+_NUMBER: Final = rf"{_SIGN}(?:\d++(?:\.\d*+)?|\.\d++)(?:e[-+]?\d++)?|\b(?:nan|ovf|null)\b"
+_WITH_COMMA: Final = rf"{_SIGN}\d++,\d++(?![.,]\d)"
 _WORD: Final = r"[^\W\d]\w*+(?:\.\d++(?=\s*+[:=]))?"
 _LABEL: Final = rf"(?:(?P<label>{_WORD})\s*+[:=]\s*+)?"
 _TOKEN: Final = re.compile(rf"{_LABEL}(?P<number>{_NUMBER})|{_WORD}", re.IGNORECASE)
 _TOKEN_WITH_COMMA: Final = re.compile(rf"{_LABEL}(?P<number>{_WITH_COMMA}|{_NUMBER})|{_WORD}", re.IGNORECASE)
+_ONE_COMMA: Final = re.compile(r"\D*+\d++,\d++\D*+")
 _EMPTY_CELL: Final = re.compile(r"(?<![^,;\t])(?= *+(?:[,;\t]|$))")
 
 
@@ -95,11 +98,13 @@ class Line(FieldDecoder):
         for line in filter(str.strip, message.payload.decode(errors="replace").splitlines()):
             # A comma is a decimal mark where something else parts the values.
             decimal_comma = "." not in line and any(mark in line for mark in ";:=\t")
+            if self.sensor.field is None and not decimal_comma and _ONE_COMMA.fullmatch(line):
+                raise ValueError(f'{line!r} may have a decimal comma; if it is two numbers, set `field = "0"`')
             line = _EMPTY_CELL.sub("nan", line.rstrip(",; \t"))
             numbers = (t for t in (_TOKEN_WITH_COMMA if decimal_comma else _TOKEN).finditer(line) if t["number"])
             document: dict[str, Any] = {}
             for place, token in enumerate(numbers):
-                value = parse_value(token["number"].replace(",", "."))
+                value = parse_value(token["number"].replace(",", ".").replace(" ", ""))
                 document[str(place)] = None if isinstance(value, str) else value
                 if token["label"]:
                     document[token["label"]] = document[str(place)]

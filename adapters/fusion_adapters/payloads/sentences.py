@@ -196,7 +196,8 @@ class Assembler:
             state.update(clock=clock, facts={}, seen=[], usual=state["seen"], sent=False)
         state["facts"].update((key, fact) for key, fact in facts.items() if fact is not None)
         state["seen"] = sorted({*state["seen"], kind})
-        if self._eager and state["usual"] and set(state["usual"]) <= set(state["seen"]):
+        complete = "void" in facts or (state["usual"] and set(state["usual"]) <= set(state["seen"]))
+        if self._eager and complete:
             fixes += self.flush(received)
         return fixes
 

@@ -1,25 +1,74 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from fusion.cli.terminal import run_until_stopped
 from fusion.runtime.errors import InputError, printable
 
+if TYPE_CHECKING:
+    from fusion.runtime.config import Config
 
-def command(config: Annotated[Path, typer.Argument(help="The TOML configuration.")]) -> None:
-    """Validate a configuration, and show what it will do."""
+# Time enough for retained messages and quick sensors, and short enough to run before every start.
+BRIEFLY = "3s"
+
+
+def command(
+    config: Annotated[Path, typer.Argument(help="The TOML configuration.")],
+    listen: Annotated[
+        str | None,
+        typer.Option(help=f"Listen this long, to local sources too; 0 for not at all. Default: the broker, {BRIEFLY}."),
+    ] = None,
+) -> None:
+    """Validate a configuration, and say which of its sensors can be heard."""
     from fusion.runtime.config import load_config
     from fusion.runtime.daemon import Daemon
+    from fusion_adapters.survey.listening import duration
 
+    seconds = duration(listen or BRIEFLY)
     loaded = load_config(config)
     try:
         Daemon(loaded)
     except InputError as error:
         raise InputError(f"{config}: {error}") from None
+    # Opening a serial port can reset the board on it, so local sources are run only on request.
+    verdicts, remarks = _listen(loaded, seconds, locally=listen is not None) if seconds else ({}, [])
     for name, estimate in loaded.estimates.items():
         unit = estimate.published_unit()
         print(printable(f"{name}: {estimate.kind}" + (f" in {unit}" if unit else "")))
         for sensor_name, sensor in estimate.sensors.items():
             source = f"topic {sensor.topic}" if sensor.topic else "no topic, so replay only"
-            print(printable(f"  {sensor_name}: {source}"))
-    print(printable(f"{config} is valid"))
+            verdict = verdicts.get((name, sensor_name))
+            print(printable(f"  {sensor_name}: {source}" + (f": {verdict}" if verdict else "")))
+    for remark in [*remarks, f"{config} is valid"]:
+        print(printable(remark))
+
+
+def _listen(config: "Config", seconds: float, locally: bool) -> tuple[dict[tuple[str, str], str], list[str]]:
+    """What was heard of each sensor, and remarks on the whole."""
+    from fusion.runtime.adapters import load_plugin
+    from fusion_adapters.survey.hearing import Hearing
+
+    sources = {}
+    for name, table in config.sources.items() if locally else ():
+        options = dict(table)
+        if (kind := str(options.pop("type", name))) != "mqtt":
+            sources[name] = load_plugin("fusion.sources", kind)(options, config)
+    hearing = Hearing(config)
+    run_until_stopped(hearing.run(sources), seconds)
+
+    verdicts = {}
+    for key, ear in hearing.ears.items():
+        if ear.local and not config.sources:
+            verdicts[key] = "nothing delivers this topic; add a table such as [sources.sysfs] or [sources.serial]"
+        elif sources or (config.mqtt.url is not None and not ear.local):
+            verdicts[key] = ear.verdict or "not heard"
+        elif config.sources:
+            verdicts[key] = "not listened for; --listen 30s runs the local sources too"
+    heard = sum(ear.heard for ear in hearing.ears.values())
+    remarks = [f"could not listen to {failure}" for failure in hearing.failures]
+    if sources or (hearing.ears and config.mqtt.url is not None):
+        remarks.append(f"heard {heard} of {len(hearing.ears)} sensors")
+        if "not heard" in verdicts.values() and not hearing.failures:
+            remarks[-1] += f" in {seconds:g} s; give slow ones longer with --listen"
+    return verdicts, remarks

@@ -1,0 +1,1 @@
+"""Shows each estimate in Home Assistant, by MQTT discovery."""

@@ -1,0 +1,1 @@
+"""Looks at what is really being sent, for `fusion init` and `fusion check`."""

@@ -1,0 +1,156 @@
+"""Writes found sensors as a commented configuration, grouped by the quantity that they seem to measure."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Final
+
+from fusion.runtime.errors import InputError, printable
+from fusion.runtime.quantities import quantity
+from fusion.runtime.units import conversion, measured_in
+from fusion_adapters.survey.finding import Found
+
+_HEADER: Final = """\
+# A draft by `fusion init`. Its sensors are grouped by what they seem to measure, but not by where.
+# Sensors in one estimate must see the same thing: give each room, tank or vehicle an estimate of its own.
+# Then run `fusion check` on this file."""
+# Readings about the device, settings, and values worked out from other readings.
+_NOT_OF_THE_WORLD: Final = re.compile(
+    r"batt|rssi|linkquality|signal|snr|uptime|set_?point|target|calibrat|offset|thresh|dew_?point|heat_?index"
+    r"|sea_?pressure|device_temp|internal|esp32|switch:\d+\.temp|^shellies/[^/]+/temperature|(?<![a-z])(min|max)(?![a-z])",
+    re.IGNORECASE,
+)
+# Shelly sends each temperature in both units.
+_SECOND_UNIT: Final = re.compile(r"(^|\.)tF$|^shellies/.*temperature_f")
+# Levels of a topic that say nothing of which device it is.
+_FILLER: Final = re.compile(
+    r"zigbee2mqtt|tele|sensors?|state|status|events?|rpc|up|devices?|application|v3|shellies|owntracks|rtl_433"
+    r"|spbv1\.0|[nd]data|\$local",
+    re.IGNORECASE,
+)
+_SAME_QUANTITY: Final = {"illuminance": "light"}
+_ON_CHANGE: Final = ("statestream", "sparkplug")
+_LONGEST_NAME: Final = 48
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, Mapping):
+        pairs = ", ".join(f"{_key(key)} = {_toml(item)}" for key, item in value.items())
+        return f"{{ {pairs} }}" if pairs else "{}"
+    if isinstance(value, str):
+        # TOML has no surrogates, and a terminal should get no control characters.
+        text = json.dumps(value.encode(errors="replace").decode(), ensure_ascii=False)
+        return "".join(c if c.isprintable() else f"\\U{ord(c):08X}" for c in text)
+    return str(value).lower()
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _toml(name)
+
+
+def _quantity(sensor: Found) -> str | None:
+    if isinstance(sensor.value, tuple):
+        return "position"
+    if _NOT_OF_THE_WORLD.search(sensor.label) or _SECOND_UNIT.search(sensor.label):
+        return None
+    if sensor.keys.get("format") == "zigbee2mqtt" and sensor.label == "voltage":  # most often its battery's
+        return None
+    by_unit = measured_in(sensor.unit or "")
+    named = quantity(re.split(r"[/.]", sensor.label.removesuffix("/state"))[-1])
+    if named is None and by_unit in ("temperature", "pressure", "illuminance", "voltage", "current", "power", "speed"):
+        return _SAME_QUANTITY.get(by_unit, by_unit)
+    # A JSON key under `temperature` can be anything, but a topic often ends with the place.
+    return named or (None if "field" in sensor.keys else quantity(sensor.label))
+
+
+def _is_copy(sensor: Found, topics: set[str]) -> bool:
+    """rtl_433 and Shelly can each send one measurement by two ways."""
+    topic = sensor.keys.get("topic", "")
+    if sensor.keys.get("format") == "rtl_433":
+        return "/devices/" in topic and f"{topic.partition('/devices/')[0]}/events" in topics
+    status = f"{topic.removesuffix('/events/rpc')}/status/{sensor.label.partition('.')[0]}"
+    return topic.endswith("/events/rpc") and status in topics
+
+
+def _convertible(unit: str, target: str) -> bool:
+    try:
+        conversion(unit, target)
+    except InputError:
+        return False
+    return True
+
+
+def _names(sensors: Sequence[Found]) -> Iterator[str]:
+    def plain(text: str) -> str:
+        levels = [level for level in text.split("/") if not _FILLER.fullmatch(level)]
+        return re.sub(r"\W+", "_", "_".join(levels).lower()).strip("_")[-_LONGEST_NAME:] or "sensor"
+
+    shared, taken = Counter(sensor.device for sensor in sensors), set()
+    for sensor in sensors:
+        base = plain(sensor.device if shared[sensor.device] == 1 else f"{sensor.device}/{sensor.label}")
+        if "topic" not in sensor.keys:  # a sensor reads the column of its own name
+            base = sensor.label
+        name, number = base, 1
+        while name in taken:
+            number += 1
+            name = f"{base}_{number}"
+        taken.add(name)
+        yield name
+
+
+def _entries(sensors: Sequence[Found], unit: str | None) -> Iterator[str]:
+    for name, sensor in zip(_names(sensors), sensors, strict=True):
+        keys = dict(sensor.keys)
+        if isinstance(sensor.value, tuple):
+            keys["measures"] = "gnss"
+        if keys.get("format") in _ON_CHANGE:
+            keys["deadband"] = 0
+        value = f"{sensor.value:g}" if isinstance(sensor.value, float) else str(sensor.value)
+        notes = [f"{value} {sensor.unit or ''}".rstrip()]
+        if unit is not None and sensor.unit is None:
+            notes.append(f"add its `unit` unless that is {unit}")
+        if sensor.retained:
+            notes.append("retained, so perhaps old")
+        yield f"{_key(name)} = {_toml(keys)}  # {printable('; '.join(notes))}"
+
+
+def grouped(sensors: Sequence[Found]) -> tuple[dict[str, list[Found]], list[Found]]:
+    """The sensors by quantity, and those left over."""
+    topics = {sensor.keys.get("topic", "") for sensor in sensors}
+    groups: dict[str, list[Found]] = {}
+    rest = []
+    for sensor in sensors:
+        name = None if _is_copy(sensor, topics) else _quantity(sensor)
+        units = [other.unit for other in groups.get(name or "", ()) if other.unit]
+        if name is None or (sensor.unit and units and not _convertible(sensor.unit, units[0])):
+            rest.append(sensor)
+        else:
+            groups.setdefault(name, []).append(sensor)
+    if not groups:
+        unit = rest[0].unit
+        return {"value": [s for s in rest if s.unit == unit]}, [s for s in rest if s.unit != unit]
+    return groups, rest
+
+
+def draft(groups: Mapping[str, Sequence[Found]], rest: Sequence[Found], tables: Mapping[str, Mapping[str, Any]]) -> str:
+    """`tables` go first, such as `mqtt`."""
+    lines = [_HEADER]
+    for name, table in tables.items():
+        lines += ["", f"[{name}]", *(f"{key} = {_toml(value)}" for key, value in table.items())]
+    if "mqtt" in tables:
+        lines += ["", "# [sinks.homeassistant]  # shows every estimate in Home Assistant"]
+    for name, sensors in sorted(groups.items()):
+        units = Counter(sensor.unit for sensor in sensors if sensor.unit)
+        unit = units.most_common(1)[0][0] if units else None
+        lines += ["", f"[estimates.{name}]"]
+        if name == "position":
+            lines.append('kind = "position"')
+        else:
+            lines.append('# unit = ""  # no sensor states one' if unit is None else f"unit = {_toml(unit)}")
+            lines.append("# range = [lowest, highest]  # readings outside are dropped")
+        lines += ["", f"[estimates.{name}.sensors]", *_entries(sensors, unit)]
+    if rest:
+        lines += ["", "# Also found: other quantities, readings about the devices, and copies of those above."]
+        lines += [f"# {entry}" for entry in _entries(rest, None)]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,109 @@
+"""Which of a configuration's sensors can be heard, and for each that cannot, why."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
+from typing import Final
+
+from fusion.runtime.adapters import Message, Source
+from fusion.runtime.config import Config
+from fusion.runtime.config.inputs import is_local
+from fusion.runtime.placeholders import subscription
+from fusion.runtime.routing import Router
+from fusion.runtime.supervision import surely_cancellable
+from fusion.runtime.tally import Tally
+from fusion.runtime.topics import TopicIndex, topic_matches, without_covered
+from fusion_adapters.survey.listening import listen
+
+_LONGEST_EXCERPT: Final = 120
+
+
+class Ear(Tally):
+    """Follows one sensor through a router of its own, so that every complaint is known to be that sensor's."""
+
+    def __init__(self, config: Config, estimate: str, sensor: str) -> None:
+        super().__init__()
+        whole = config.estimates[estimate]
+        alone = whole.model_copy(update={"sensors": {sensor: whole.sensors[sensor]}, "unit": whole.published_unit()})
+        self.router = Router(config.model_copy(update={"estimates": {estimate: alone}}), self)
+        self._sensor, self._range = whole.sensors[sensor], whole.range
+        self._unit = None if getattr(self._sensor, "measures", None) == "gnss" else alone.engine_unit(sensor)
+        self.local = is_local(self._sensor.topic or "")
+        self.heard = False
+        self.verdict = ""
+
+    def skip(self, cause: str, place: str = "", detail: str = "") -> None:
+        if not self.heard and cause != "repeat":
+            self.verdict = "heard, but it has no value" if cause == "no value" else f"heard, but {cause}: {detail}"
+
+    def hear(self, message: Message) -> None:
+        if not self.verdict and topic_matches(subscription(self._sensor.topic or ""), message.topic):
+            excerpt = message.payload[:_LONGEST_EXCERPT].decode(errors="replace")
+            self.verdict = f"its topic is heard, but with no reading for this `field` and `where`: {excerpt}"
+        for seen in self.router.from_message(replace(message, retained=False)):
+            if seen.offline:
+                self.verdict = "its device says that it is offline"
+            elif seen.value is not None:
+                shown = f"{seen.value:.6g}" if isinstance(seen.value, float) else str(seen.value)
+                self.verdict = f"heard {shown} {self._unit or ''}".rstrip()
+                if self._range and isinstance(seen.value, float) and not self._range[0] <= seen.value <= self._range[1]:
+                    self.verdict += ", which is out of range"
+                if message.retained:
+                    self.verdict += ", only as a retained message"
+                self.heard = self.heard or not message.retained
+
+
+class Hearing:
+    """`ears` are by estimate and sensor. `failures` say which links did not work."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self.ears = {
+            (name, sensor_name): Ear(config, name, sensor_name)
+            for name, estimate in config.own_estimates().items()
+            for sensor_name, sensor in estimate.sensors.items()
+            if sensor.topic is not None
+        }
+        self.failures: list[str] = []
+        self._index: TopicIndex[Ear] = TopicIndex()
+        for ear in self.ears.values():
+            for topic in ear.router.topics:
+                self._index.add(topic, ear)
+        self._awaited = set(self.ears.values())
+        self._finished = asyncio.Event()
+        self._links = 0
+
+    def hear(self, message: Message) -> None:
+        for ear in dict.fromkeys(self._index.matching(message.topic)):
+            ear.hear(message)
+            if ear.heard:
+                self._awaited.discard(ear)
+        if not self._awaited:
+            self._finished.set()
+
+    async def put(self, message: Message, acknowledge: Callable[[], object] | None = None) -> None:
+        """Acknowledges nothing, since the daemon has yet to get it."""
+        self.hear(message)
+
+    async def run(self, sources: Mapping[str, Source]) -> None:
+        """Returns once every sensor has been heard, or every link has ended."""
+        work: dict[str, Awaitable[None]] = {f"sources.{name}": source.run(self) for name, source in sources.items()}
+        topics = [topic for ear in self.ears.values() for topic in ear.router.topics if not is_local(topic)]
+        if topics and self._config.mqtt.url is not None:
+            work["mqtt"] = listen(self._config.mqtt, without_covered(topics), self.hear)
+        self._links = len(work)
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(self._follow(name, link)) for name, link in work.items()]
+            if tasks:
+                await self._finished.wait()
+            for task in tasks:
+                task.cancel()
+
+    async def _follow(self, name: str, link: Awaitable[None]) -> None:
+        try:
+            await surely_cancellable(link)
+        except (OSError, ValueError) as error:
+            self.failures.append(f"{name}: {error}")
+        self._links -= 1
+        if not self._links:
+            self._finished.set()

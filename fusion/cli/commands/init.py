@@ -1,0 +1,82 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from fusion.cli import logs as reading
+from fusion.cli.terminal import run_until_stopped
+from fusion.runtime.errors import InputError
+
+LOCAL_BROKER = "mqtt://127.0.0.1:1883"
+
+
+def command(
+    logs: Annotated[list[Path] | None, typer.Argument(help="Logs to read instead of listening to a broker.")] = None,
+    url: Annotated[str | None, typer.Option(help=f"The broker. Default: {LOCAL_BROKER}.")] = None,
+    username: Annotated[str | None, typer.Option(help="Its password is read from $FUSION_MQTT_PASSWORD.")] = None,
+    ca_file: Annotated[Path | None, typer.Option(help="The certificate that signed the broker's.")] = None,
+    topic: Annotated[list[str] | None, typer.Option(help="Listen only to this filter. May be repeated.")] = None,
+    listen: Annotated[str, typer.Option(help="How long to listen. Ctrl-C stops sooner.")] = "60s",
+    sysfs: Annotated[Path | None, typer.Option(help="Look for 1-Wire, hwmon and IIO sensors here: /sys.")] = None,
+    out: Annotated[Path | None, typer.Option("--out", "-o", help="A new file. Default: standard output.")] = None,
+    timezone: reading.Timezone = None,
+    date_order: reading.DateOrder = None,
+    repeated_hour: reading.RepeatedHour = None,
+    decimal: reading.Decimal = None,
+    time_column: reading.TimeColumn = None,
+    period: reading.Period = None,
+    sheet: reading.Sheet = None,
+) -> None:
+    """Draft a configuration from what a broker or a log holds."""
+    from fusion.runtime.adapters import Message
+    from fusion.runtime.config.inputs import SensorInput
+    from fusion.runtime.config.loading import validate
+    from fusion.runtime.config.mqtt import MqttConfig
+    from fusion.runtime.logs import read_logs
+    from fusion.runtime.supervision import surely_cancellable
+    from fusion.runtime.tally import Tally, log
+    from fusion_adapters.hardware.sysfs import channels
+    from fusion_adapters.survey import listening
+    from fusion_adapters.survey.drafting import draft, grouped
+    from fusion_adapters.survey.finding import Collection, Found
+
+    if out is not None and (out.exists() or not out.parent.is_dir()):
+        raise InputError(f"{out} {'already exists' if out.exists() else 'is in no folder'}; choose another name")
+    seconds = listening.duration(listen)
+    collection = Collection(Tally())
+    found: list[Found] = []
+    tables: dict[str, dict[str, Any]] = {}
+    if logs:
+        options = reading.log_options(timezone, date_order, repeated_hour, decimal, time_column, period, sheet)
+        read = read_logs(logs, options)
+        for name, sensor in read.sensors.items():
+            if sensor.numeric or isinstance(sensor.example, tuple):
+                found.append(Found(name, name, sensor.example, sensor.unit))
+        for entry in read.samples() if read.topics else ():
+            if isinstance(entry, Message):
+                collection.add(entry)
+    if sysfs is not None:
+        tables["sources.sysfs"] = {} if sysfs == Path("/sys") else {"root": str(sysfs.resolve())}
+        for channel in channels(sysfs):
+            collection.add(channel.read())
+    if url is not None or not (logs or sysfs):
+        given = {"url": url or LOCAL_BROKER, "username": username, "ca_file": ca_file and str(ca_file.resolve())}
+        tables = {"mqtt": {key: value for key, value in given.items() if value}, **tables}
+        broker = validate(MqttConfig, tables["mqtt"])
+        topics = [validate(SensorInput, {"topic": pattern}).topic or "" for pattern in topic or ["#"]]
+        log.info("listening to %s:%d for %g s; Ctrl-C stops sooner", *broker.address(), seconds)
+        run_until_stopped(surely_cancellable(listening.listen(broker, topics, collection.add)), seconds)
+
+    found += collection.sensors()
+    if not found:
+        advice = "; sensors on batteries may need --listen 15m" if "mqtt" in tables else ""
+        raise InputError(f"found no sensor that gives numbers{advice}")
+    groups, rest = grouped(found)
+    text = draft(groups, rest, tables)
+    if out is None:
+        print(text, end="")
+    else:
+        with out.open("x", encoding="utf-8") as file:
+            file.write(text)
+    counts = ", ".join(f"{len(sensors)} for {name}" for name, sensors in sorted(groups.items()))
+    log.info("drafted sensors: %s; %d more are listed in comments", counts, len(rest))
