@@ -15,13 +15,17 @@ from fusion.models.fix import DECISIVE, Bounds, Fix, Sight, is_within, locate, m
 from fusion.models.geodesy import to_geodetic, to_local
 from fusion.models.geometry import FROM_AN_ANCHOR, OF_SPEED, Measures, View
 from fusion.models.motion import Agility, coast
+from fusion.trust.consensus import median
 from fusion.trust.shift import JUMP_RUN
 from fusion.trust.witness import SETTLING, Part, Witness
 
 # A new track is this many times less sure than its first figures, so that the readings decide and not the guess.
 FIRST_WIDTH: Final = 3.0
-# An anchor's bias is taken to be about as large as its noise, and to change by as much in this many readings.
+# An anchor's bias is taken to be about twice its noise, and to change by one noise in this many readings.
+BIAS_VARIANCE: Final = 4.0
 BIAS_MEMORY: Final = 5000.0
+# No anchor's learned variance is less than this share of the typical anchor's.
+LEAST_SHARE_OF_NOISE: Final = 0.5
 # Shares of the squared distance to the anchors that the position's variance may reach before the track is given up:
 # while the sensors can correct it, and while they cannot.
 MOST_BLUR: Final = 0.5
@@ -255,14 +259,14 @@ class PositionEstimator(Tracker):
             return [(0.0, declared.accuracy**2)] * view.size if declared.accuracy else []
         if view.quantity != "range" or declared.bias is not None or declared.reference or witness.readings < SETTLING:
             return []
-        return [(0.0, witness.parts[0].usual + (0.0 if witness.jumped else witness.shift() ** 2))]
+        return [(0.0, BIAS_VARIANCE * witness.parts[0].usual + (0.0 if witness.jumped else witness.shift() ** 2))]
 
     def _let_bias_drift(self, sensor: str, index: int, part: Part) -> None:
         accuracy = self.spec.sensors[sensor].accuracy
         line = self.state.belief.covariance[index]
         if accuracy is None:
             # A bias that nothing reveals stays as doubtful as at first, and does not grow without end.
-            if line[index] < part.usual:
+            if line[index] < BIAS_VARIANCE * part.usual:
                 line[index] += part.usual / BIAS_MEMORY
         elif line[index] < accuracy * accuracy:
             line[index] += accuracy * accuracy / BIAS_MEMORY
@@ -286,8 +290,17 @@ class PositionEstimator(Tracker):
         state.audit_at = time + self._round(live)
         state.tracking = self._is_held([name for name in live if state.witnesses[name].is_sound()])
         state.speed = math.hypot(*state.belief.mean[self.dimensions : 2 * self.dimensions])
+        if self.spec.learn:
+            self._pool_noise([state.witnesses[name].parts[0] for name in live if self.views[name].quantity == "range"])
         if self.geodetic and self.position.origin is None:
             self._follow_with_origin()
+
+    def _pool_noise(self, anchors: list[Part]) -> None:
+        """Ranges check each other only weakly, so one that the track happens to follow looks ever more precise."""
+        learned = [part.noise for part in anchors if part.noise.usual]
+        least = LEAST_SHARE_OF_NOISE * median([noise.usual for noise in learned] or [0.0])
+        for noise in learned:
+            noise.usual = max(noise.usual, least)
 
     def _round(self, sensors: list[str]) -> float:
         gaps = [self.presence[name].mean_gap for name in sensors]
@@ -449,7 +462,7 @@ class PositionEstimator(Tracker):
             status, why = Status.CONFLICT, dispute[0]
             for axis in range(size):
                 covariance[axis][axis] += max([self._discord(name) for name in dispute[1]])
-        elif self.spec.learn and not any(self._is_known(name) for name in self.views):
+        elif self.spec.learn and not any(witness.knows_noise() for witness in state.witnesses.values()):
             status, why = Status.STARTING, "the sensors' noise is still being learned"
         return self._summary(belief.mean[:size], belief.mean[size : 2 * size], covariance, status, why)
 
@@ -460,9 +473,6 @@ class PositionEstimator(Tracker):
             return (state.witnesses[sensor].shift() * self.presence[sensor].period()) ** 2
         row = view.rows(state.trails[sensor].values, state.belief.mean)[0]
         return state.witnesses[sensor].shift() ** 2 / (sum([slope * slope for _, slope in row.slopes]) or 1.0)
-
-    def _is_known(self, sensor: str) -> bool:
-        return self.state.witnesses[sensor].readings >= SETTLING // 2 or self.state.trails[sensor].noise is not None
 
     def _summary(
         self, place: list[float], velocity: list[float], covariance: Matrix | None, status: Status, reason: str | None

@@ -19,6 +19,10 @@ _KNOWN_NOISE: Final = 9.0
 # `offset` is tested as a shift of this many standard deviations. The evidence breaks even at half of it, because
 # real residuals wander by two or so with multipath and with what the model leaves out.
 _TESTED_SHIFT: Final = 6.0
+# Readings over which the correlation of successive errors is learned, what chance gives it, and its limit.
+ECHO_MEMORY: Final = 200.0
+_CHANCE_ECHO: Final = 1 / math.sqrt(ECHO_MEMORY)
+_MOST_ECHO: Final = 0.75
 # Keeps a variance positive on noiseless data, as a share of its first guess.
 _QUIETEST: Final = 1e-10
 
@@ -32,6 +36,20 @@ class Part:
     repeats: Repeats = field(default_factory=Repeats)
     least: float = 0.0
     usual: float = 0.0  # the variance of the last reading, declared or learned
+    doubt: float = 0.0  # and that of its prediction
+    score: float = 0.0  # the last residual, in standard deviations
+    echo: float = 0.0  # the mean product of successive scores
+    power: float = 1.0  # and their mean square
+
+    def hear_score(self, score: float) -> None:
+        self.echo += (score * self.score - self.echo) / ECHO_MEMORY
+        self.power += (score * score - self.power) / ECHO_MEMORY
+        self.score = score
+
+    def novelty(self) -> float:
+        """The share of a reading that is new. With correlation ρ, errors average (1 + ρ)/(1 − ρ) times more slowly."""
+        correlation = min(self.echo / self.power - _CHANCE_ECHO, _MOST_ECHO) if self.echo > 0 else 0.0
+        return (1 - correlation) / (1 + correlation) if correlation > 0 else 1.0
 
     def guess(self, variance: float) -> None:
         self.noise.usual, self.least = variance, _QUIETEST * variance
@@ -61,8 +79,12 @@ class Witness:
     def standing(self) -> float:
         """The confidence left to a sensor that is set aside: its shift counts as an error that never averages out."""
         if not self.aside:
-            return 1.0
+            return min([part.novelty() for part in self.parts])
         return min([part.usual / (part.usual + SHIFT_MEMORY * part.shift.mean**2) for part in self.parts])
+
+    def knows_noise(self) -> bool:
+        """Whether its noise is declared, or has had time to be learned."""
+        return self.readings >= SETTLING // 2 or (self.parts[0].usual > 0 and not self.parts[0].noise.usual)
 
     def is_noisy(self) -> bool:
         return any(part.noise.noisy.raised for part in self.parts)
@@ -86,7 +108,7 @@ class Witness:
         for index, part in enumerate(self.parts):
             residual, doubt, noise, shift = residuals[index], doubts[index], part.noise, part.shift
             variance = noise.variance(part.usual) + doubt
-            rest = residual - shift.mean
+            part.doubt, rest = doubt, residual - shift.mean
             is_stray = rest * rest > GATE_SQUARED * variance
             shift.note(rest, variance, is_stray)
             if shift.run >= JUMP_RUN:
@@ -96,6 +118,8 @@ class Witness:
             score = max(
                 score, (residual if shift.mean + shift.run * shift.stray > 0 else -residual) / math.sqrt(variance)
             )
+            if settled and teaches:
+                part.hear_score(residual / math.sqrt(variance))
             if noise.information >= _KNOWN_NOISE or noise.usual == 0:
                 noise.watch(time, residual, doubt, part.usual, crowd)
             if teaches and noise.usual > 0 and not noise.noisy.raised and not part.repeats.is_frozen():
