@@ -1,28 +1,30 @@
 """Runs a world's messages through the engine, and scores the records against the truth."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import Final
+from typing import Any, Final
 
 import numpy as np
 
 from fusion.engine.manager import BeliefManager
-from fusion.engine.record import Event, Record
+from fusion.engine.observation import Observation
+from fusion.engine.record import Event, Output, Record
 from fusion.runtime.errors import InputError
 from fusion.runtime.routing import Router
 from fusion.runtime.tally import Tally
-from fusion.simulation.baselines import baselines, held
 from fusion.simulation.signals import Array
+from fusion.simulation.subjects import subject_of
+from fusion.simulation.subjects.base import held, stacked
 from fusion.simulation.world import World
 
 # Every method needs a start, so this share of the run is not scored.
 SETTLING: Final = 0.05
-_Z95: Final = 1.96
 
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """`answers` has each method's value at each of the world's times, and `errors` its root mean square error."""
+    """`answers` has each method's value at each of the world's times, and `errors` its `measure`."""
 
     world: World
     records: list[Record]
@@ -30,23 +32,35 @@ class Outcome:
     answers: dict[str, Array]
     errors: dict[str, float]
     coverage: float  # the share of truths inside fusion's 95% interval
+    measure: str
+    observations: list[Observation]
 
 
-def score(world: World) -> Outcome:
-    config = world.scenario.config()
+def score(world: World, outputs: Sequence[Output] | None = None) -> Outcome:
+    """Scores `outputs`, or else what the engine makes of the world's messages."""
+    config, subject = world.scenario.config(), subject_of(world.scenario)
     router = Router(config, Tally())
     observations = [seen for message in world.messages() for seen in router.from_message(message)]
-    outputs = list(BeliefManager(config.to_engine()).replay(sorted(observations, key=attrgetter("time"))))
+    observations.sort(key=attrgetter("time"))
+    if outputs is None:
+        outputs = list(BeliefManager(config.to_engine()).replay(observations))
     records = [output for output in outputs if isinstance(output, Record)]
     if all(record.value is None for record in records):
         raise InputError("no sensor in the scenario gives a usable reading")
-
-    # The record that a subscriber would hold at each time; where it has no number, the last one stands.
     shown = np.searchsorted([record.time for record in records], world.times, side="right")
-    value = held(np.array([None, *(record.value for record in records)], dtype=float))[shown]
-    sd = held(np.array([None, *(record.sd for record in records)], dtype=float))[shown]
+
+    def as_subscribed(entries: list[Any]) -> Array:
+        """What a subscriber would hold at each time: where a record has no number, the last one stands."""
+        shape = next((np.shape(entry) for entry in entries if entry is not None), world.truth.shape[1:])
+        return held(stacked([None, *entries], shape))[shown]
+
+    value = as_subscribed([subject.answer(record) for record in records])
+    doubts = [subject.doubt(record) for record in records]
     first = int(SETTLING * len(world.times))
-    answers = {"fusion": value, **baselines(world, first)}
-    errors = {name: float(np.sqrt(np.nanmean((a - world.truth)[first:] ** 2))) for name, a in answers.items()}
-    coverage = float(np.mean((np.abs(value - world.truth) <= _Z95 * sd)[first:]))
-    return Outcome(world, records, [o for o in outputs if isinstance(o, Event)], answers, errors, coverage)
+    answers = {"fusion": value, **subject.baselines(world.times, world.truth, world.readings, first)}
+    errors = {name: subject.error(answer[first:], world.truth[first:]) for name, answer in answers.items()}
+    coverage = 0.0
+    if any(doubt is not None for doubt in doubts):
+        coverage = float(np.mean(subject.covers(value, as_subscribed(doubts), world.truth)[first:]))
+    events = [output for output in outputs if isinstance(output, Event)]
+    return Outcome(world, records, events, answers, errors, coverage, subject.measure, observations)

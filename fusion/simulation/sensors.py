@@ -1,10 +1,11 @@
 """Simulated sensors and the ways in which they fail."""
 
 import math
-from typing import Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import model_validator
+from pydantic import BeforeValidator, model_validator
 
 from fusion.runtime.config.fields import Duration, Fraction, KeyedError, PositiveDuration, PositiveSize, Section, Size
 from fusion.simulation.signals import Array
@@ -52,6 +53,7 @@ class SimulatedSensor(Section):
     """Reads gain · truth + bias + noise through a first-order `lag`. Its messages arrive `delay` later, or are lost.
 
     `trust` and `sd` annotate each reading. With a `deadband`, it sends only changes, and a `heartbeat`.
+    The keys after `faults` say how it sees a position, a model or a state.
     """
 
     period: PositiveDuration = 1.0
@@ -69,13 +71,39 @@ class SimulatedSensor(Section):
     trust: Fraction | None = None
     sd: Size | None = None
     faults: tuple[Fault, ...] = ()
+    measures: str | None = None
+    anchor: tuple[float, ...] | None = None
+    error_rate: Fraction = 0.0
+    detects: Annotated[tuple[str, ...] | None, BeforeValidator(lambda one: [one] if isinstance(one, str) else one)] = None
+    hit_rate: Fraction = 0.9
+    false_alarm_rate: Fraction = 0.02
+    levels: Mapping[str, float] | None = None
+
+    def told(self) -> dict[str, Any]:
+        """The keys without which fusion could not read this sensor at all."""
+        keys = self.model_dump(include={"measures", "anchor"}, exclude_none=True)
+        if self.detects is not None:
+            keys |= self.model_dump(include={"detects", "hit_rate", "false_alarm_rate"})
+        if self.levels is not None:
+            keys["likelihood"] = {state: {"mean": mean, "sd": self.noise} for state, mean in self.levels.items()}
+        return keys
 
     def schedule(self, duration: float) -> Array:
         # Rounded to the microsecond, so that sensors whose periods divide each other are simultaneous.
         return np.round(np.arange(self.phase, duration, self.period, dtype=np.float64), 6)
 
     def read(self, times: Array, truth: Array, rng: np.random.Generator) -> Array:
-        """One value for each time; NaN where nothing is sent."""
+        """A value, or a row of them, for each time; NaN where nothing is sent."""
+        columns = [self._sense(times, column, rng) for column in (truth.T if truth.ndim > 1 else [truth])]
+        return self._send(times, np.array(columns).T.reshape(truth.shape), rng)
+
+    def report(self, times: Array, labels: Array, count: int, rng: np.random.Generator) -> Array:
+        """The same for labels, numbered from 0. Faults of size change the number, and it wraps round."""
+        for fault in self.faults:
+            fault.apply(times, labels, rng)
+        return self._send(times, np.round(labels) % count, rng)
+
+    def _sense(self, times: Array, truth: Array, rng: np.random.Generator) -> Array:
         felt = truth.copy()
         if self.lag:
             kept = math.exp(-self.period / self.lag)
@@ -87,17 +115,19 @@ class SimulatedSensor(Section):
             values = np.round(np.round(values / self.resolution) * self.resolution, 12)
         for fault in self.faults:
             fault.apply(times, values, rng)
+        return values
+
+    def _send(self, times: Array, values: Array, rng: np.random.Generator) -> Array:
         if self.deadband is not None:
             self._send_changes_only(times, values, self.deadband)
         values[rng.random(len(times)) < self.loss] = np.nan
         return values
 
     def _send_changes_only(self, times: Array, values: Array, deadband: float) -> None:
-        sent, sent_at = math.inf, -math.inf
+        sent, sent_at = np.array(math.inf), -math.inf
         for index, (time, value) in enumerate(zip(times, values, strict=True)):
-            if not math.isnan(value) and (
-                abs(value - sent) >= deadband or time - sent_at >= (self.heartbeat or math.inf)
-            ):
+            change = np.abs(value - sent).max()
+            if not math.isnan(change) and (change >= deadband or time - sent_at >= (self.heartbeat or math.inf)):
                 sent, sent_at = value, time
             else:
                 values[index] = np.nan

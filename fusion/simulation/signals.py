@@ -13,6 +13,7 @@ Array = NDArray[np.float64]
 class Cycle(Section):
     amplitude: float
     period: PositiveDuration
+    phase: Duration = 0.0
 
 
 class Step(Section):
@@ -49,9 +50,14 @@ class Signal(Section):
                 rates[index] = rate = kept * rate + self.wander.rate * math.sqrt(1 - kept * kept) * shock
             values += np.cumsum(rates * gaps)
         if self.cycle is not None:
-            values += self.cycle.amplitude * np.sin(2 * np.pi * times / self.cycle.period)
+            values += self.cycle.amplitude * np.sin(2 * np.pi * (times + self.cycle.phase) / self.cycle.period)
         if self.sawtooth is not None:
-            values += self.sawtooth.amplitude * (1 - 4 * np.abs((times / self.sawtooth.period + 0.25) % 1 - 0.5))
+            turns = (times + self.sawtooth.phase) / self.sawtooth.period
+            values += self.sawtooth.amplitude * (1 - 4 * np.abs((turns + 0.25) % 1 - 0.5))
+        return values + self.jumps(times)
+
+    def jumps(self, times: Array) -> Array:
+        values = np.zeros_like(times)
         for step in self.steps:
             values += step.size * (times >= step.at)
         return values

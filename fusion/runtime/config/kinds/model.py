@@ -9,13 +9,13 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, ValidationInfo, field_validator
 
 from fusion.engine.model import FilterPyModel, Model
 from fusion.engine.observation import Value
 from fusion.engine.spec import Kind, Sensor
 from fusion.runtime.config.estimate import EstimateConfig, SensorConfig
-from fusion.runtime.config.fields import KeyedError, PositiveDuration, beside_the_configuration
+from fusion.runtime.config.fields import KeyedError, PositiveDuration
 from fusion.runtime.config.vectors import as_value, parse_vector
 from fusion.runtime.errors import suggestion
 from fusion.runtime.units import Conversion
@@ -60,11 +60,12 @@ class Config(EstimateConfig):
 
     @field_validator("model")
     @classmethod
-    def _names_an_object(cls, reference: str) -> str:
+    def _names_an_object(cls, reference: str, info: ValidationInfo) -> str:
         source, _, name = reference.rpartition(":")
         if not name.isidentifier() or not re.fullmatch(r".+\.py|\w+(\.\w+)*", source):
             raise ValueError(f'{reference!r} names no object; write it like "tank.py:model" or "package.module:model"')
-        return f"{beside_the_configuration(source)}:{name}" if source.endswith(".py") else reference
+        path = Path((info.context or {}).get("folder", ""), Path(source).expanduser())
+        return f"{path.absolute()}:{name}" if source.endswith(".py") else reference
 
     def engine_kind(self) -> Kind:
         found = _find(self.model)

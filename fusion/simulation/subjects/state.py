@@ -1,0 +1,79 @@
+"""A state, beside the latest report and a vote. Truth and answers are indices into the estimate's `states`."""
+
+from typing import Any, Final
+
+import numpy as np
+
+from fusion.engine.record import Record
+from fusion.simulation.scenario import Scenario
+from fusion.simulation.signals import Array
+from fusion.simulation.subjects.base import Subject, held
+
+_CREDIBLE: Final = 0.95
+
+
+class Simulated(Subject):
+    measure = "error rate"
+
+    def __init__(self, scenario: Scenario) -> None:
+        super().__init__(scenario)
+        self.states: list[str] = list(scenario.estimate["states"])
+
+    def truth(self, times: Array, rng: np.random.Generator) -> Array:
+        """A Markov chain that starts in the first state, and leaves each for any other."""
+        dwells = np.broadcast_to(self.scenario.dwell or np.inf, len(self.states))
+        truth, state, since = np.empty(len(times)), 0, 0.0
+        while since <= times[-1]:
+            until = since + rng.exponential(dwells[state])
+            truth[np.searchsorted(times, since) : np.searchsorted(times, until)] = state
+            state, since = (state + int(rng.integers(1, len(self.states)))) % len(self.states), until
+        return truth
+
+    def read(self, sensor: str, times: Array, truth: Array, ticks: Any, rng: np.random.Generator) -> Array:
+        simulated, states, count = self.scenario.sensors[sensor], truth[ticks].astype(int), len(self.states)
+        if simulated.levels is not None:
+            return simulated.read(times[ticks], np.array([simulated.levels[name] for name in self.states])[states], rng)
+        if simulated.detects is not None:
+            chances = np.where(self._detected(sensor)[states], simulated.hit_rate, simulated.false_alarm_rate)
+            return simulated.report(times[ticks], (rng.random(len(states)) < chances).astype(float), 2, rng)
+        slips = (rng.random(len(states)) < simulated.error_rate) * rng.integers(1, count, len(states))
+        return simulated.report(times[ticks], ((states + slips) % count).astype(float), count, rng)
+
+    def _detected(self, sensor: str) -> Any:
+        return np.isin(self.states, self.scenario.sensors[sensor].detects or ())
+
+    def payload(self, sensor: str, reading: Any) -> Any:
+        simulated = self.scenario.sensors[sensor]
+        if simulated.levels is not None:
+            return reading
+        return self.states[int(reading)] if simulated.detects is None else ("off", "on")[int(reading)]
+
+    def answer(self, record: Record) -> Any:
+        return None if record.value is None else self.states.index(str(record.value))
+
+    def error(self, answers: Array, truth: Array) -> float:
+        return float(np.mean(answers != truth))
+
+    def doubt(self, record: Record) -> Any:
+        chances = record.details.get("probabilities")
+        return chances and [chances[name] for name in self.states]
+
+    def covers(self, answers: Array, doubts: Array, truth: Array) -> Any:
+        of_truth = doubts[np.arange(len(truth)), truth.astype(int)]
+        return np.sum(doubts * (doubts > of_truth[:, None]), axis=1) < _CREDIBLE
+
+    def baselines(self, times: Array, truth: Array, readings: dict[str, Array], first_scored: int) -> dict[str, Array]:
+        votes, latest = np.zeros((len(times), len(self.states))), np.full(len(times), np.nan)
+        for sensor, values in readings.items():
+            favoured = self._favoured(sensor, held(values))
+            votes += favoured / np.maximum(favoured.sum(axis=1, keepdims=True), 1)
+            latest = np.where(np.isnan(values), latest, favoured.argmax(axis=1))
+        return {"latest": held(latest), "vote": votes.argmax(axis=1).astype(float)}
+
+    def _favoured(self, sensor: str, values: Array) -> Any:
+        """Which states each reading speaks for."""
+        simulated = self.scenario.sensors[sensor]
+        if simulated.levels is not None:
+            distances = np.abs(values[:, None] - [simulated.levels[name] for name in self.states])
+            return distances == distances.min(axis=1, keepdims=True)
+        return values[:, None] == (np.arange(len(self.states)) if simulated.detects is None else self._detected(sensor))
