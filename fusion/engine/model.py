@@ -183,7 +183,9 @@ class ModelEstimator(Tracker):
                 continue
             linear = self.system.linearise(channel.name, channel.readout, values, prior)
             if linear.curvature is not None and noise is not None:
-                noise = [[a + b for a, b in zip(*lines, strict=True)] for lines in zip(noise, linear.curvature, strict=True)]
+                noise = [
+                    [a + b for a, b in zip(*lines, strict=True)] for lines in zip(noise, linear.curvature, strict=True)
+                ]
             elif linear.curvature is not None:
                 for index, row in enumerate(linear.rows):
                     row.slack = linear.curvature[index][index]
@@ -211,9 +213,10 @@ class ModelEstimator(Tracker):
         for testimony in testimonies:
             if testimony.witness.objections < JUMP_RUN - 1 or testimony.surprise() <= GATE_SQUARED:
                 continue
-            peers = [name for name in self._peers(testimony.sensor, self.live(time)) if not witnesses[name].stuck]
-            objecting = [name for name in peers if witnesses[name].objections]
-            if testimony.witness.stuck or 2 * (len(objecting) + 1) <= len(peers) + 1:
+            peers = self._peers(testimony.sensor, self.sound(time))
+            objecting = [name for name in peers if witnesses[name].objections >= JUMP_RUN - 1]
+            has_vote = testimony.witness.is_sound() or not (peers or testimony.witness.stuck)
+            if not has_vote or 2 * (len(objecting) + 1) <= len(peers) + 1:
                 continue
             for row in testimony.rows:
                 doubt = prior.variance_of(row)

@@ -99,7 +99,9 @@ class System:
         mean, size = np.array(belief.mean), len(values)
         residual = self.difference(name, readout, np.array(values), self.read(name, readout, mean, size))
         if readout.jacobian is not None:
-            return _rows(residual, call(f"the jacobian of {name!r}", readout.jacobian, (size, self.size), self.argument(mean)))
+            return _rows(
+                residual, call(f"the jacobian of {name!r}", readout.jacobian, (size, self.size), self.argument(mean))
+            )
 
         def change(left: Array, right: Array) -> Array:
             return self.difference(name, readout, *(self.read(name, readout, point, size) for point in (left, right)))
@@ -130,7 +132,9 @@ class Functions(System):
         else:
             slopes = call("`jacobian`", self.jacobian, square, mean, gap)
         if callable(self.process_noise):
-            noise = covariance("`process_noise`", call("`process_noise`", self.process_noise, square, mean, gap), self.size)
+            noise = covariance(
+                "`process_noise`", call("`process_noise`", self.process_noise, square, mean, gap), self.size
+            )
         else:
             noise = self.process_noise * gap
         with np.errstate(all="ignore"):

@@ -77,7 +77,11 @@ class Scenario(Section):
             name: {"topic": f"{TOPIC_PREFIX}/{name}", **sensor.told(), **declared.get(name, {})}
             for name, sensor in self.sensors.items()
         }
-        return validate(Config, {"estimates": {self.name: {**self.estimate, "sensors": {**declared, **sensors}}}}, file or self._file)
+        return validate(
+            Config,
+            {"estimates": {self.name: {**self.estimate, "sensors": {**declared, **sensors}}}},
+            file or self._file,
+        )
 
 
 def shipped() -> dict[str, Path]:

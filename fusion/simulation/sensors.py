@@ -74,7 +74,9 @@ class SimulatedSensor(Section):
     measures: str | None = None
     anchor: tuple[float, ...] | None = None
     error_rate: Fraction = 0.0
-    detects: Annotated[tuple[str, ...] | None, BeforeValidator(lambda one: [one] if isinstance(one, str) else one)] = None
+    detects: Annotated[tuple[str, ...] | None, BeforeValidator(lambda one: [one] if isinstance(one, str) else one)] = (
+        None
+    )
     hit_rate: Fraction = 0.9
     false_alarm_rate: Fraction = 0.02
     levels: Mapping[str, float] | None = None

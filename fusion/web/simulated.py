@@ -20,5 +20,5 @@ def report_of(outcome: Outcome, title: str) -> Report:
             rows = answer.reshape(len(world.times), -1).tolist()
             report.compare(world.scenario.name, name, world.times.tolist(), rows)
     remark = f"fusion's 95% interval held the truth {outcome.coverage:.1%} of the time."
-    report.score("RMS error", outcome.errors, remark)
+    report.score(outcome.measure, outcome.errors, remark)
     return report

@@ -56,7 +56,7 @@ def command(
         if event.sensor is not None:
             after = wording.duration(event.time - OFFLINE_START)
             print(printable(f"  after {after}: {event.sensor} {event.reason} [{event.status}]"))
-    print(f"\n{'method':<10}{'RMS error':>10}{'÷ fusion':>10}")
+    print(f"\n{'method':<14}{outcome.measure:>10}{'÷ fusion':>10}")
     for method, error in outcome.errors.items():
-        print(f"{method:<10}{error:>10.4g}{error / (outcome.errors['fusion'] or 1):>10.2f}")
+        print(f"{method:<14}{error:>10.4g}{error / (outcome.errors['fusion'] or 1):>10.2f}")
     print(f"\nfusion's 95% interval held the truth {outcome.coverage:.1%} of the time")

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
+from pydantic import ValidationInfo
+
 from fusion.runtime.config.estimate import EstimateConfig, is_record_sensor
 from fusion.runtime.config.fields import KeyedError
 from fusion.runtime.errors import suggestion
@@ -12,7 +14,7 @@ from fusion.runtime.errors import suggestion
 KINDS = [module.name for module in pkgutil.iter_modules(__path__)]
 
 
-def estimate_of_its_kind(table: Any) -> EstimateConfig:
+def estimate_of_its_kind(table: Any, info: ValidationInfo) -> EstimateConfig:
     if isinstance(table, EstimateConfig):
         return table
     sensors = table.get("sensors") if isinstance(table, Mapping) else None
@@ -24,4 +26,4 @@ def estimate_of_its_kind(table: Any) -> EstimateConfig:
     if kind not in KINDS:
         raise KeyedError(f"{kind!r} is not a kind of estimate; {suggestion(str(kind), KINDS)}", "kind")
     model: type[EstimateConfig] = import_module(f"{__name__}.{kind}").Config
-    return model.model_validate(table)
+    return model.model_validate(table, context=info.context)
