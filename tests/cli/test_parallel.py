@@ -2,6 +2,7 @@
 
 import json
 import random
+import subprocess
 import sys
 
 import pytest
@@ -12,7 +13,7 @@ from fusion.runtime.config import Config
 from fusion.runtime.replay import replay
 from fusion.runtime.tally import Tally
 from fusion.runtime.workers import Workers, start_workers
-from support import eventually, fusion, unused_port
+from support import FUSION, eventually, fusion, unused_port
 
 CONFIG = """
 [estimates.tags]
@@ -117,3 +118,24 @@ def test_a_cluster_gives_the_same_output_with_a_worker_killed_midway(cluster, mo
                 cluster.workers[0].kill()
     assert outputs == expected
     assert "Remove worker" in cluster.scheduler.output()
+
+
+SCENARIO = """
+duration = 150
+signal.wander = { rate = 0.01, memory = 30 }
+sensors = { a = { period = 1, noise = 0.1 }, b = { period = 2, noise = 0.2 } }
+"""
+
+
+def test_a_sweep_on_a_cluster_that_loses_a_worker_equals_one_in_a_single_process(cluster, processes, tmp_path):
+    (tmp_path / "small.toml").write_text(SCENARIO, encoding="utf-8")
+    sweep = ["simulate", tmp_path / "small.toml", "--seeds", 8, "--vary", "sensors.b.noise=0.2,2"]
+    spread = subprocess.Popen(
+        [*FUSION, *map(str, sweep), "--scheduler", cluster.address], stdout=subprocess.PIPE, encoding="utf-8"
+    )
+    processes.all.append(spread)
+    with spread.stdout:
+        begun = spread.stdout.readline() + spread.stdout.readline()
+        cluster.workers[0].kill()
+        assert begun + spread.stdout.read() == fusion(*sweep).stdout
+    assert spread.wait() == 0

@@ -4,6 +4,8 @@ from typing import Annotated
 import typer
 
 from fusion.cli.terminal import run_until_stopped, write_records
+from fusion.cli.workers import Jobs, Scheduler
+from fusion.engine.record import Record
 from fusion.runtime.errors import InputError, printable
 from fusion.trust import wording
 
@@ -16,10 +18,18 @@ def command(
         Path | None, typer.Option(metavar="HTML", help="Write the findings and charts to a file.")
     ] = None,
     publish: Annotated[str | None, typer.Option(metavar="URL", help="Play it in real time to this broker.")] = None,
+    seeds: Annotated[int | None, typer.Option(min=1, help="Run this many seeds, and give a CSV row for each.")] = None,
+    vary: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=A,B", help="Run each of these values of a key of the scenario.")
+    ] = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Run a scenario, and score it against its truth."""
+    from fusion.cli.ensembles import print_ensemble, print_sweep
     from fusion.runtime.config.loading import validate
     from fusion.runtime.config.mqtt import MqttConfig
+    from fusion.simulation.ensembles import run_ensemble
     from fusion.simulation.scenario import load_scenario, shipped
     from fusion.simulation.scoring import score
     from fusion.simulation.world import OFFLINE_START, simulate
@@ -30,6 +40,15 @@ def command(
         return
     loaded = load_scenario(scenario)
     seed = loaded.seed if seed is None else seed
+    if seeds or vary:
+        if out or report or publish:
+            raise InputError(
+                "--seeds and --vary give CSV on standard output; -o, --report and --publish are for one run"
+            )
+        print_sweep(scenario, range(seed, seed + (seeds or 1)), vary or (), jobs, scheduler)
+        return
+    if jobs is not None or scheduler is not None:
+        raise InputError("one run cannot be divided; add --seeds or --vary, or leave out --jobs and --scheduler")
     if report is not None:
         from fusion.web.report import check_destination
 
@@ -44,14 +63,20 @@ def command(
         run_until_stopped(surely_cancellable(simulated.publish(loaded, seed, broker)))
         return
 
-    outcome = score(simulate(loaded, seed))
+    ensemble = run_ensemble(loaded, seed)
+    outcome = score(simulate(loaded, seed)) if ensemble is None else ensemble.scored[ensemble.reported]
     if out is not None:
-        write_records(outcome.records, out)
+        write_records(
+            outcome.records if ensemble is None else [o for o in ensemble.outputs if isinstance(o, Record)], out
+        )
     if report is not None:
         from fusion.web.simulated import report_of
 
         report_of(outcome, f"{scenario}, seed {seed}. {loaded.description}").write(report)
     print(printable(f"{scenario}, seed {seed}. {loaded.description}"))
+    if ensemble is not None:
+        print_ensemble(ensemble)
+        return
     for event in outcome.events:
         if event.sensor is not None:
             after = wording.duration(event.time - OFFLINE_START)
