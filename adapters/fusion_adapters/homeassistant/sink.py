@@ -15,8 +15,8 @@ from fusion.runtime.config.fields import PositiveDuration, Section, TopicName
 from fusion.runtime.config.loading import validate
 from fusion.runtime.errors import InputError, suggestion
 from fusion.runtime.supervision import surely_cancellable
-from fusion_adapters.homeassistant.entities import EXPIRY, Device
 from fusion_adapters.connection import connect
+from fusion_adapters.homeassistant.entities import EXPIRY, Device
 
 # Every state is sent again this often, so that two can be lost before its entities expire.
 REFRESH: Final = EXPIRY / 3

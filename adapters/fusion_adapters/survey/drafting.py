@@ -18,11 +18,13 @@ _HEADER: Final = """\
 # Readings about the device, settings, and values worked out from other readings.
 _NOT_OF_THE_WORLD: Final = re.compile(
     r"batt|rssi|linkquality|signal|snr|uptime|set_?point|target|calibrat|offset|thresh|dew_?point|heat_?index"
-    r"|sea_?pressure|device_temp|internal|esp32|switch:\d+\.temp|^shellies/[^/]+/temperature|(?<![a-z])(min|max)(?![a-z])",
+    r"|sea_?pressure|device_temp|internal|esp32|(?<![a-z])(min|max)(?![a-z])",
     re.IGNORECASE,
 )
-# Shelly sends each temperature in both units.
-_SECOND_UNIT: Final = re.compile(r"(^|\.)tF$|^shellies/.*temperature_f")
+# Shelly sends each temperature in both units, and a relay's is that of its own electronics.
+_SHELLY_EXTRAS: Final = re.compile(
+    r"[/.]tF$|temperature_f|(switch|cover|light):\d+[/.]temp|^shellies/[^/]+/temperature"
+)
 # Levels of a topic that say nothing of which device it is.
 _FILLER: Final = re.compile(
     r"zigbee2mqtt|tele|sensors?|state|status|events?|rpc|up|devices?|application|v3|shellies|owntracks|rtl_433"
@@ -52,7 +54,9 @@ def _key(name: str) -> str:
 def _quantity(sensor: Found) -> str | None:
     if isinstance(sensor.value, tuple):
         return "position"
-    if _NOT_OF_THE_WORLD.search(sensor.label) or _SECOND_UNIT.search(sensor.label):
+    if _NOT_OF_THE_WORLD.search(sensor.label):
+        return None
+    if sensor.keys.get("format") == "shelly" and _SHELLY_EXTRAS.search(f"{sensor.keys['topic']}/{sensor.label}"):
         return None
     if sensor.keys.get("format") == "zigbee2mqtt" and sensor.label == "voltage":  # most often its battery's
         return None
