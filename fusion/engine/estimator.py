@@ -43,7 +43,7 @@ class Estimator(ABC):
         self.name = name
         self.spec = spec
         self.presence = {sensor: Presence() for sensor in spec.sensors}
-        self.started = math.inf
+        self.awaits_newcomers = True  # some sensor's silence has no start yet
 
     @abstractmethod
     def learn(self, time: float, readings: list[Observation]) -> None:
@@ -61,6 +61,9 @@ class Estimator(ABC):
     def unlearn(self, sensor: str) -> None:
         """Gives the sensor a fresh entry in `state`, or removes its entry if `spec` no longer names it."""
 
+    def restored(self) -> None:  # noqa: B027
+        """Called once `load` has replaced `state`, for a kind that keeps references into it."""
+
     def objection(self, reading: Observation) -> tuple[str, str] | None:
         """The cause and detail if the reading cannot be used. By default a reading is one number within range."""
         value = reading.value
@@ -74,10 +77,16 @@ class Estimator(ABC):
         return None
 
     def update(self, time: float, readings: list[Observation]) -> None:
-        self.started = min(self.started, time)
+        if self.awaits_newcomers:
+            self.awaits_newcomers = False
+            for presence in self.presence.values():
+                presence.expected_since = min(presence.expected_since, time)
         evidence = []
         for reading in readings:
             presence = self.presence[reading.sensor]
+            if reading.offline:
+                presence.heard, presence.usable, presence.offline = time, -math.inf, True
+                continue
             presence.hear(time, reading.value is not None)
             if reading.value is not None and reading.trust > 0 and self.spec.sensors[reading.sensor].trust != 0:
                 presence.usable = time
@@ -108,7 +117,7 @@ class Estimator(ABC):
         soonest = math.inf
         for name, timeout in self.timeouts().items():
             presence = self.presence[name]
-            for moment in (max(presence.heard, self.started) + timeout, presence.usable + timeout):
+            for moment in (presence.silent_since() + timeout, presence.usable + timeout):
                 if after < moment < soonest:
                     soonest = moment
         return soonest
@@ -149,12 +158,16 @@ class Estimator(ABC):
 
     def _report(self, name: str, timeout: float, time: float) -> SensorReport | None:
         presence = self.presence[name]
-        overdue = time >= max(presence.heard, self.started) + timeout
+        overdue = time >= presence.silent_since() + timeout
         if presence.heard == -math.inf:
-            reason = f"has not reported in the {wording.duration(time - self.started)} since the first reading"
-            return SensorReport(SensorStatus.STALE, 0.0, reason=reason) if overdue else None
+            if not overdue:
+                return None
+            waited = wording.duration(time - presence.expected_since)
+            return SensorReport(SensorStatus.STALE, 0.0, reason=f"has not reported at all in {waited}")
         report = self.assess(name, time)
-        if overdue:
+        if presence.offline:
+            status, reason = SensorStatus.STALE, "says that it is offline"
+        elif overdue:
             status, reason = SensorStatus.STALE, f"has been silent for {wording.duration(time - presence.heard)}"
             if presence.period() > 0:
                 reason += f"; it used to report every {wording.duration(presence.period())}"
@@ -168,16 +181,17 @@ class Estimator(ABC):
     def forget(self, sensor: str) -> None:
         """Drops all that was learned of one sensor."""
         if sensor in self.spec.sensors:
-            self.presence[sensor] = Presence()
+            self.presence[sensor], self.awaits_newcomers = Presence(), True
         else:
             self.presence.pop(sensor, None)
         self.unlearn(sensor)
 
     def save(self) -> Any:
-        return to_plain([self.started, self.presence, self.state])
+        return to_plain([self.awaits_newcomers, self.presence, self.state])
 
     def load(self, saved: Any) -> None:
         """Takes over a saved state. Sensors that it lacks start afresh, and those that `spec` lacks are dropped."""
-        self.started, self.presence, self.state = from_plain(saved)
+        self.awaits_newcomers, self.presence, self.state = from_plain(saved)
+        self.restored()
         for sensor in sorted(self.presence.keys() ^ self.spec.sensors.keys()):
             self.forget(sensor)

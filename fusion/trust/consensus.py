@@ -25,13 +25,14 @@ class Consensus:
         self.median = median(values)
         self.noise = median(variances)
         spread = SD_PER_MAD * median([abs(value - self.median) for value in values])
-        self.excess = spread * spread - self.noise
+        self.spread = spread
         self.scatter = max(scatter, spread * spread - NOISE_ALLOWANCE * self.noise)
         total = moment = 0.0
         for index in range(len(values)):
             distance, variance = values[index] - self.median, variances[index] + self.scatter
             surprise = distance * distance / (variance + self.noise)
-            weight = voices[index] / variance
+            # Real errors have heavier tails than noise, so the scatter's share is weighted as under a Cauchy law.
+            weight = voices[index] / (variance + self.scatter * surprise)
             if surprise > FULL_WEIGHT:
                 weight *= (FULL_WEIGHT / surprise) * (FULL_WEIGHT / surprise)
             total += weight

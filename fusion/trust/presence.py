@@ -16,6 +16,8 @@ INVALID_RUN: Final = 3
 class Presence:
     heard: float = -math.inf  # the last reading of any sort
     usable: float = -math.inf  # the last reading that was evidence
+    expected_since: float = math.inf  # from when it could have been heard
+    offline: bool = False  # by its own word
     gaps: int = 0
     mean_gap: float = 0.0
     mean_square_gap: float = 0.0
@@ -27,10 +29,13 @@ class Presence:
         """The gap that a random moment falls in, E[g²]/E[g], so that bursts do not shorten it. 0 until known."""
         return self.mean_square_gap / self.mean_gap if self.mean_gap > 0 else 0.0
 
+    def silent_since(self) -> float:
+        return self.expected_since if self.heard == -math.inf else self.heard
+
     def hear(self, time: float, valid: bool) -> None:
-        if -math.inf < self.heard < time:
+        if -math.inf < self.heard < time and not self.offline:
             self._learn_gap(time - self.heard)
-        self.heard = time
+        self.heard, self.offline = time, False
         if valid != self.invalid:
             self.contrary_run = 0
             return

@@ -1,0 +1,20 @@
+"""`kind = "angle"`."""
+
+from fusion.engine.level import Angle
+from fusion.engine.spec import Kind
+from fusion.runtime.config.fields import KeyedError
+from fusion.runtime.config.kinds import level
+from fusion.runtime.errors import InputError
+from fusion.runtime.units import conversion
+
+
+class Config(level.Config):
+    def published_unit(self) -> str:
+        return self.unit or "°"
+
+    def engine_kind(self) -> Kind:
+        try:
+            circle = 360 * conversion("°", self.published_unit()).scale
+        except InputError:
+            raise KeyedError(f"{self.unit!r} is not a unit of angle; try ° or rad", "unit") from None
+        return Angle(process_noise=self.process_noise, learner=self.engine_learner(), circle=circle)

@@ -1,0 +1,33 @@
+"""The first readings, before there is any scale by which to judge them."""
+
+import math
+
+from fusion.trust.consensus import Consensus, median
+from fusion.trust.level.peer import UNIFORM, Peer, written_step
+from fusion.trust.level.zero import UNKNOWN
+
+
+def first_guess(peers: list[Peer]) -> tuple[float, float]:
+    """A robust centre of what has been heard, and its variance, which is infinite unless noises are declared."""
+    heard = [p for p in peers if p.dossier.first_values]
+    pivots = [p for p in heard if p.is_reference] or heard
+    noises = [p.dossier.last_noise for p in pivots]
+    is_declared = min(noises) > 0
+    consensus = Consensus(
+        [p.latest() for p in pivots], noises if is_declared else [UNKNOWN] * len(pivots), [p.voice() for p in pivots]
+    )
+    if not is_declared:
+        return consensus.centre, math.inf
+    return consensus.centre, 1 / sum([p.voice() / (p.dossier.last_noise + consensus.scatter) for p in pivots], 0.0)
+
+
+def first_noise(peer: Peer, peers: list[Peer]) -> float:
+    """No less than its peers' typical noise, since too high a guess is harmless and too low a one rejects the truth."""
+    if peer.dossier.last_noise > 0:
+        return peer.dossier.last_noise
+    known = [p.first_noise() if p.is_new() else p.dossier.last_noise for p in peers]
+    known = [noise for noise in known if noise > 0]
+    if not known:
+        step = written_step(peer.latest())
+        return step * step / UNIFORM
+    return max(peer.first_noise(), median(known))
