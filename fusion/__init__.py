@@ -1,7 +1,7 @@
 """Streaming sensor fusion that learns which sensors to trust."""
 
 from fusion.engine.fleet import Fleet
-from fusion.engine.level import Level
+from fusion.engine.level import Angle, Level
 from fusion.engine.manager import BeliefManager
 from fusion.engine.model import FilterPyModel, Model
 from fusion.engine.observation import Observation
@@ -12,6 +12,7 @@ from fusion.models.geometry import Measures
 from fusion.models.readout import Readout
 
 __all__ = [
+    "Angle",
     "BeliefManager",
     "Estimate",
     "Event",
