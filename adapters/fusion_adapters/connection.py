@@ -68,7 +68,7 @@ def _explain(error: BaseException, settings: MqttConfig) -> str:
         if settings.uses_tls():
             return f"{text}; check that this is a TLS port, and whether it wants a client certificate (`cert_file`)"
         return f"{text}; if this port uses TLS, start the `url` with mqtts:// or wss://"
-    return "the connection was lost" if "disconnection" in lowered else text
+    return "the connection was lost" if "disconnection" in lowered or "unspecified error" in lowered else text
 
 
 class Connection(aiomqtt.Client):

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import math
 import time
 from collections import deque
 from collections.abc import Iterable, Mapping
@@ -34,6 +35,8 @@ READ_BYTES: Final = 2**20
 DRAINED: Final = 5
 # Under heavy load a backlog has no visible end, so it is declared over after this long.
 LONGEST_CATCH_UP: Final = 10.0
+# A broker that takes longer to answer counts as down until it does.
+PROBE_TIME: Final = 1.0
 _CATCH_UP_POLL: Final = 0.02
 _LONGEST_COMMAND: Final = 4_096
 _REFUSED: Final = 0x80
@@ -65,7 +68,9 @@ class MqttSource:
         try:
             async with connect(self._settings, receive=self._receive) as client, asyncio.TaskGroup() as tasks:
                 self.is_connected = True
+                inbox.doubted = doubted = asyncio.Event()
                 inbox.link("catching up" if client.resumed else "up")
+                tasks.create_task(surely_cancellable(self._test_link(client, inbox, doubted)))
                 tasks.create_task(self._deliver(client, inbox))
                 tasks.create_task(surely_cancellable(self._subscribe(client, inbox)))
                 await client.until_lost()
@@ -74,7 +79,7 @@ class MqttSource:
             inbox.link("down", ago=2 * self._settings.keepalive if "does not answer" in str(error) else 0.0)
             raise
         finally:
-            self.is_connected = False
+            self.is_connected, inbox.doubted = False, None
 
     def _receive(self, message: MQTTMessage) -> None:
         self._arrived.append(message)
@@ -146,6 +151,25 @@ class MqttSource:
             subscribed = topics
             await self._changed.wait()
 
+    async def _test_link(self, client: Connection, inbox: SourceInbox, doubted: asyncio.Event) -> None:
+        """A keepalive finds a frozen broker too late to spare the sensors the blame, so this asks when it matters."""
+        while await doubted.wait():
+            asked = time.monotonic()
+            giving_up = asyncio.get_running_loop().call_later(PROBE_TIME, inbox.link, "down", PROBE_TIME)
+            try:
+                await self._round_trip(client)
+            finally:
+                giving_up.cancel()
+            if time.monotonic() - asked >= PROBE_TIME:
+                inbox.link("catching up")
+                await self._catch_up(client)
+            inbox.link("up")
+            doubted.clear()
+
+    async def _round_trip(self, client: Connection) -> None:
+        """A request that changes nothing and needs no permission. The keepalive ends the wait for a dead broker."""
+        await client.unsubscribe(f"{self._reset_topic}/none", timeout=math.inf)
+
     async def _catch_up(self, client: Connection) -> None:
         """Returns at the end of the broker's backlog, which MQTT does not mark.
 
@@ -154,7 +178,7 @@ class MqttSource:
         deadline = time.monotonic() + LONGEST_CATCH_UP
         while time.monotonic() < deadline:
             acknowledged = self._acknowledged
-            await client.unsubscribe(f"{self._reset_topic}/none")
+            await self._round_trip(client)
             if self._received - acknowledged < DRAINED and not self._arrived:
                 return
             await asyncio.sleep(_CATCH_UP_POLL)

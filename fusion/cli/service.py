@@ -40,6 +40,8 @@ def log_for_a_service(as_json: bool) -> None:
 
 def _load(path: Path, shard: str | None) -> Config:
     config = validate(Config, read_toml(path) | ({} if shard is None else {"shard": shard}), str(path))
+    if config.shard is not None and config.mqtt.url is None:
+        raise InputError(f"{path}: shards share one broker; set mqtt.url")
     check_secrets(config)
     return config
 

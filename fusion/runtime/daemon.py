@@ -50,6 +50,8 @@ class Daemon:
         self.tally = Tally()
         self._config = config
         self._folder = state or config.state.folder
+        if state is None and config.state.folder is not None and config.shard is not None:
+            self._folder = config.state.folder / f"shard-{config.shard[0]}"
         self._client_id: str | None = None
         self._core = Core(config, self.tally)
         self._intake = Intake(config.limits, self.tally)
@@ -111,7 +113,10 @@ class Daemon:
             self._declare(self._config)
 
     def _with_session(self, config: Config) -> Config:
-        mqtt = config.mqtt.model_copy(update={"client_id": config.mqtt.client_id or self._client_id})
+        name = config.mqtt.client_id
+        if name is not None and config.shard is not None:  # shards share a file, and must not share a session
+            name += f"-{config.shard[0]}"
+        mqtt = config.mqtt.model_copy(update={"client_id": name or self._client_id})
         return config.model_copy(update={"mqtt": mqtt})
 
     def _inbox(self, source: str) -> SourceInbox:
@@ -214,7 +219,7 @@ class Daemon:
             self._intake.release_held()
             now = self._intake.now()
             self._drain()
-            if self._core.is_due(now) and not stalled and not self._awaits_backlog():
+            if self._core.is_due(now) and not stalled and not self._awaits_the_broker():
                 self._apply(Tick(now))
             if self._recorder is not None:
                 self._recorder.watch()
@@ -225,9 +230,12 @@ class Daemon:
                 summarised = last
                 self.tally.catch_up()
 
-    def _awaits_backlog(self) -> bool:
+    def _awaits_the_broker(self) -> bool:
+        """Before a sensor is called silent, its readings may yet come in a backlog, or the link prove dead."""
         state, since = self._intake.links.get(BROKER, ("catching up", self._resumed_at))
-        return state == "catching up" and steady() - since < BACKLOG_WAIT
+        if state == "catching up":
+            return steady() - since < BACKLOG_WAIT
+        return self._inbox(BROKER).is_in_doubt()
 
     async def _stop(self, recording: asyncio.Task[None] | None) -> None:
         await self._crew.stop("source")

@@ -1,6 +1,7 @@
 """The daemon's front door: the host's clock, the limits on messages, and one bounded queue in order of arrival."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -22,6 +23,8 @@ BURST: Final = 10.0
 SMALLEST_JUMP: Final = 0.25
 # Jumps are multiples of this power of two, so that shifting a time there and back is exact.
 JUMP_STEP: Final = 2.0**-10
+# For this long, a sign of life shows that a link is not the cause of a sensor's silence.
+CONFIRMATION_LIFE: Final = 0.5
 
 
 def steady() -> float:
@@ -140,12 +143,23 @@ class SourceInbox:
         self.retired_topics: set[str] = set()  # those that an earlier configuration subscribed to
         self._source, self._intake = source, intake
         self._up = False
+        self.doubted: asyncio.Event | None = None  # given by a source that can test its link when this is set
+        self._confirmed = -math.inf
 
     async def put(self, message: Message, acknowledge: Acknowledgement | None = None) -> None:
         if not self._up:
-            self.link("up")
+            self.link("up" if self.doubted is None else "catching up")
+        self._confirmed = steady()
         await self._intake.put(self._source, message, acknowledge)
 
     def link(self, state: LinkState, ago: float = 0.0) -> None:
         self._up = state != "down"
+        self._confirmed = steady()
         self._intake.link(self._source, state, ago)
+
+    def is_in_doubt(self) -> bool:
+        """Whether a silence may be the link's. If so, the source is asked to find out, and to answer with `link`."""
+        if self.doubted is None or not self._up or steady() - self._confirmed < CONFIRMATION_LIFE:
+            return False
+        self.doubted.set()
+        return True

@@ -4,15 +4,22 @@ import asyncio
 from collections.abc import Iterable, Sequence
 from typing import Final
 
-from fusion.engine.record import Event, Record
+from fusion.engine.record import FORGOTTEN, Event, Record
 
 # Seconds of output at the highest rates, and a few megabytes.
 BACKLOG: Final = 5_000
+# Several fleets of the default limit, all forgotten at once.
+MOST_FAREWELLS: Final = 50_000
+
+
+def _is_a_state(item: Record | Event) -> bool:
+    """A record says what an estimate is now, and so does the event that it was forgotten."""
+    return isinstance(item, Record) or item.status == FORGOTTEN
 
 
 def newest_only(items: Sequence[Record | Event]) -> list[Record | Event]:
-    """Every event, and each estimate's last record."""
-    last = {item.estimate: item for item in items if isinstance(item, Record)}
+    """Every event, and each estimate's last record unless it was forgotten since."""
+    last = {item.estimate: item for item in items if _is_a_state(item)}
     return [item for item in items if isinstance(item, Event) or last[item.estimate] is item]
 
 
@@ -29,9 +36,11 @@ class BoundedOutbox:
     def extend(self, items: Iterable[Record | Event]) -> None:
         self._items += items
         if len(self._items) > self._limit:
-            kept = newest_only(self._items)
-            events = [item for item in kept if isinstance(item, Event)][-BACKLOG:]
-            self._items = [*events, *(item for item in kept if isinstance(item, Record))]
+            events = [item for item in self._items if not _is_a_state(item)][-BACKLOG:]
+            states = {item.estimate: item for item in self._items if _is_a_state(item)}
+            # A fleet whose keys never repeat could otherwise fill memory with farewells while a sink is down.
+            farewells = [item for item in states.values() if isinstance(item, Event)][-MOST_FAREWELLS:]
+            self._items = [*events, *farewells, *(item for item in states.values() if isinstance(item, Record))]
             self._limit = len(self._items) + BACKLOG
         if self._items:
             self._ready.set()

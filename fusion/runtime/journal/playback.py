@@ -119,4 +119,4 @@ class Recording:
 
 def _same(one: dict[str, Any], other: dict[str, Any]) -> bool:
     """A shard's folder replays with the configuration that all shards share."""
-    return all(one[key] == other[key] for key in ("estimates", "limits"))
+    return one | {"shard": None} == other | {"shard": None}
