@@ -8,6 +8,10 @@ const MOST_DOTS = 4000;
 const STRIP_CELLS = 240;
 // Readings that each need a chart of their own.
 const MOST_READING_CHARTS = 6;
+// More rows than this are shown only on request.
+const STRIPS_IN_VIEW = 12;
+const LANE_PIXELS = 18;
+const LETTER_PIXELS = 6;
 const AXES = ["x", "y", "z"];
 const COMPASS = ["East", "North", "Up"];
 
@@ -102,14 +106,23 @@ function readingTraces(scene, sensors, component, angles) {
   }));
 }
 
-// A wash of the sensor's colour over each spell of its trouble.
-function spellShapes(scene) {
-  const sensors = scene.data.sensors.filter((sensor) => scene.standsOut(sensor) && scene.opacity(sensor, 1) === 1);
-  return sensors.flatMap((sensor) => sensor.spells.slice(-20).map((spell) => ({
-    type: "rect", layer: "below", yref: "paper", y0: 0, y1: 1, line: { width: 0 },
-    x0: scene.place(Math.max(spell.start, scene.data.start)), x1: scene.place(spell.end ?? scene.data.end),
-    fillcolor: rgba(scene.colour(sensor), sensors.length > 4 ? 0.05 : 0.09),
-  })));
+// Puts a lane above a chart for each sensor that was in trouble, with a labelled bar for each spell.
+function withSpells(scene, chart) {
+  const [from, to] = scene.range;
+  const inView = (sensor) => sensor.spells.filter((spell) => spell.start <= to && (spell.end ?? to) >= from);
+  const lanes = scene.coloured.filter((sensor) => inView(sensor).length);
+  const shapes = lanes.flatMap((sensor, lane) => inView(sensor).map((spell) => {
+    const [start, end] = [Math.max(spell.start, from), Math.min(spell.end ?? to, to)];
+    const room = ((end - start) / (to - from)) * (scene.width - 80);
+    const text = [`${sensor.name}: ${spell.status}`, spell.status, ""].find((words) => words.length * LETTER_PIXELS <= room);
+    return {
+      type: "rect", x0: scene.place(start), x1: scene.place(end), line: { width: 0.5, color: scene.colour(sensor) },
+      yref: "paper", ysizemode: "pixel", yanchor: 1, y0: 3 + lane * LANE_PIXELS, y1: (lane + 1) * LANE_PIXELS,
+      fillcolor: rgba(scene.colour(sensor), 0.25), label: { text: plainLabel(text ?? ""), font: { size: 10, color: scene.theme.ink } },
+    };
+  }));
+  const headroom = lanes.length * LANE_PIXELS;
+  return { ...chart, height: chart.height + headroom, layout: { ...chart.layout, shapes, margin: { t: 6 + headroom } } };
 }
 
 // One component of the value, with its band, over the readings of it.
@@ -137,7 +150,7 @@ function valueChart(scene, component, sensors, title, height) {
     title,
     height,
     traces: [...readingTraces(scene, sensors, component, angles), band(scene, times, values, sds, angles), estimate, ...compared],
-    layout: { yaxis: { range, ...angles.ticks(range) }, shapes: spellShapes(scene) },
+    layout: { yaxis: { range, ...angles.ticks(range) } },
   };
 }
 
@@ -172,7 +185,8 @@ function probabilityChart(scene) {
 }
 
 // A row of cells for each series. A cell shows what `merge` makes of the values that were in force during it.
-function strips(scene, title, rows, merge, style) {
+function strips(scene, title, all, merge, style) {
+  const rows = scene.allSensors ? all : all.slice(0, STRIPS_IN_VIEW);
   const [from, to] = scene.range;
   const edges = Array.from({ length: STRIP_CELLS + 1 }, (_, index) => from + ((to - from) * index) / STRIP_CELLS);
   const z = rows.map(({ series: [times, values] }) => {
@@ -184,19 +198,21 @@ function strips(scene, title, rows, merge, style) {
       return merged;
     });
   });
-  const longest = scene.narrow ? 7 : 11;
+  const longest = scene.narrow ? 8 : 11;
   const short = (name) => (name.length > longest ? `${name.slice(0, longest - 4)}…${name.slice(-3)}` : name);
   return {
     title,
-    height: 44 + rows.length * (rows.length > 12 ? 11 : 20),
+    more: all.length > STRIPS_IN_VIEW && all.length,
+    height: 44 + rows.length * (rows.length > 6 ? 15 : 22),
     traces: [{
-      type: "heatmap", x: edges.map(scene.place), y: rows.map((_, index) => index), z, ygap: rows.length > 12 ? 1 : 3,
+      type: "heatmap", x: edges.map(scene.place), y: rows.map((_, index) => index), z, ygap: 2,
       text: z.map((cells, row) => cells.map((cell) => plainLabel(`${rows[row].name}: ${cell === null ? "" : style.say(cell)}`))),
       hovertemplate: "%{text}<br>%{x}<extra></extra>", hoverongaps: false, showscale: false, ...style.scale,
     }],
     layout: {
+      xaxis: { ticks: "" },
       yaxis: {
-        range: [rows.length - 0.5, -0.5], showgrid: false, tickfont: { size: rows.length > 12 ? 9 : 11 },
+        range: [rows.length - 0.5, -0.5], showgrid: false, tickfont: { size: scene.narrow ? 9 : 10 }, ticks: "",
         tickvals: rows.map((_, index) => index), ticktext: rows.map(({ name }) => plainLabel(short(name))),
       },
     },
@@ -232,6 +248,12 @@ function trustChart(scene) {
 }
 
 function chartsOf(scene) {
+  const charts = chartsOfKind(scene).filter(Boolean);
+  const first = charts.find((chart) => !chart.timeless);
+  return charts.map((chart) => (chart === first ? withSpells(scene, chart) : chart));
+}
+
+function chartsOfKind(scene) {
   const { data } = scene;
   const { kind } = data.record;
   const unit = data.origin ? "m" : data.record.unit;

@@ -56,7 +56,7 @@ class EstimateView {
     fill(this.legend, ...this.keys(scene));
     fill(this.sensors, ...this.sensorTable(scene));
     fill(this.events, ...this.eventList());
-    const charts = chartsOf(scene).filter(Boolean);
+    const charts = chartsOf(scene);
     for (const { frame, plot } of this.plots.splice(charts.length)) {
       Plotly.purge(plot);
       frame.remove();
@@ -73,7 +73,9 @@ class EstimateView {
     this.axis = this.clock.axis(data.end - data.start);
     this.width = this.charts.clientWidth;
     const urgency = (sensor) => (sensor.spells.some((spell) => spell.end === null) ? 2 : sensor.spells.length ? 1 : 0);
-    const worstFirst = [...data.sensors].sort((a, b) => urgency(b) - urgency(a));
+    // Coarse, so that sound sensors do not change places with every record.
+    const doubt = (sensor) => Math.floor(3 * (1 - (sensor.trust[1].at(-1) ?? 1)));
+    const worstFirst = [...data.sensors].sort((a, b) => urgency(b) - urgency(a) || doubt(b) - doubt(a));
     // With more sensors than colours, only those with something to show get one.
     const crowded = data.sensors.length > palette.length;
     const notable = worstFirst.filter((sensor) => urgency(sensor) || sensor.name === focus);
@@ -87,6 +89,8 @@ class EstimateView {
     const known = Object.entries(data.comparisons ?? {}).map(([name, series], index) => ({ name, series, line: lineOf(name, index) }));
     return {
       data, theme, range, closeUp, crowded, worstFirst, coloured, stateColour, known,
+      width: this.width,
+      allSensors: this.allSensors,
       narrow: this.width < NARROW_PIXELS,
       comparisons: known.filter(({ name }) => name === "truth" || this.baselines.has(name)),
       place: this.axis.place,
@@ -105,7 +109,7 @@ class EstimateView {
       this.plots[index] = { title, plot, frame: this.charts.appendChild(element("div", {}, title, plot)) };
     }
     const slot = Object.assign(this.plots[index], { timeless: chart.timeless });
-    fill(slot.title, chart.title);
+    fill(slot.title, chart.title, chart.more && this.moreButton(chart.more));
     slot.plot.setAttribute("aria-label", chart.title);
     const grid = { gridcolor: theme.rule, zeroline: false, automargin: false };
     const overTime = chart.timeless ? {} : { ...this.axis.layout, range: scene.range.map(scene.place), nticks: scene.narrow ? 5 : 10 };
@@ -184,7 +188,7 @@ class EstimateView {
     const { record } = this.data;
     const all = scene.crowded ? scene.worstFirst : this.data.sensors;
     const inView = Math.max(SENSORS_IN_VIEW, all.filter((sensor) => sensor.spells.some((spell) => spell.end === null)).length);
-    const size = (amount) => (typeof amount === "number" ? number(amount, Math.abs(amount), 2) : "–");
+    const size = (amount, noise) => (typeof amount === "number" ? number(amount, noise || Math.abs(amount), 2) : "–");
     const rows = (this.allSensors ? all : all.slice(0, inView)).flatMap((sensor) => {
       const report = Object.hasOwn(record.sensors, sensor.name) ? record.sensors[sensor.name] : { status: "starting" };
       const last = sensor.spells.at(-1);
@@ -194,7 +198,7 @@ class EstimateView {
       return [
         element("tr", {},
           element("th", { scope: "row" }, this.sensorKey(scene, sensor)),
-          ...[badge(status), trust?.toFixed(2) ?? "–", size(report.noise), size(report.bias)].map((cell) => element("td", {}, cell))),
+          ...[badge(status), trust?.toFixed(2) ?? "–", size(report.noise), size(report.bias, report.noise)].map((cell) => element("td", {}, cell))),
         why && element("tr", { class: "why" }, element("td", { colspan: 5, class: reason ? "" : "quiet" }, why)),
       ];
     });
@@ -202,8 +206,12 @@ class EstimateView {
     return [
       element("h2", {}, this.onSpan ? "Sensors" : "Sensors at the end of the run"),
       element("table", { class: "sensors" }, element("thead", {}, element("tr", {}, ...titles)), element("tbody", {}, ...rows)),
-      all.length > inView && element("button", { class: "more", "data-toggle": "allSensors" }, this.allSensors ? "Show fewer" : `Show all ${all.length}`),
+      all.length > inView && this.moreButton(all.length),
     ];
+  }
+
+  moreButton(count) {
+    return element("button", { class: "more", "data-toggle": "allSensors" }, this.allSensors ? "Show fewer" : `Show all ${count}`);
   }
 
   eventList() {

@@ -25,7 +25,7 @@ function planChart(scene, fixes) {
   const { record } = data;
   const path = ([times, x, y]) => ({ x: x.filter((_, i) => scene.shows(times[i])), y: y.filter((_, i) => scene.shows(times[i])) });
   const named = (name) => ({ name: plainLabel(name), hovertemplate: "%{fullData.name}: %{x:.5~g}, %{y:.5~g}<extra></extra>" });
-  const anchors = scene.closeUp ? [] : data.sensors.filter((sensor) => sensor.anchor);
+  const anchors = scene.closeUp ? [] : scene.worstFirst.filter((sensor) => sensor.anchor).reverse();
   const traces = [
     ...(scene.closeUp ? [] : fixes).map((sensor) => ({
       ...path(sensor.readings), ...named(sensor.name), mode: dense(fixes) ? "lines" : "markers",
@@ -40,7 +40,7 @@ function planChart(scene, fixes) {
       return {
         x: [sensor.anchor[0]], y: [sensor.anchor[1]], ...named(sensor.name), mode: labelled ? "markers+text" : "markers",
         text: [plainLabel(status === "ok" ? sensor.name : `${sensor.name}: ${status}`)], textposition: "top center",
-        textfont: { color: status === "ok" ? theme.quiet : theme.bad }, cliponaxis: false,
+        textfont: { color: status === "ok" ? theme.quiet : theme.bad, shadow: Array(4).fill(`0 0 3px ${theme.card}`).join() }, cliponaxis: false,
         marker: { color: scene.colour(sensor), size: 12, symbol: status === "ok" ? "triangle-up" : "x" },
         opacity: scene.opacity(sensor, 1),
       };
