@@ -85,6 +85,7 @@ class LogFile:
     def __init__(self, path: Path) -> None:
         self.name = "standard input" if str(path) == "-" else str(path)
         self._path = path
+        self._is_within_limits = False
         self._copy: IO[bytes] | None = None
 
     def read(self, options: LogOptions, tally: Tally) -> Iterator[Readings | Sample | Message]:
@@ -97,6 +98,11 @@ class LogFile:
             if _head(file).startswith(_GZIP_MAGIC):
                 unpacked = _Unpacked(file, self.name)
                 file = io.BufferedReader(unpacked)
+                # Unpacking is a hundred times quicker than parsing, so a file past a limit is refused first.
+                while not self._is_within_limits and file.read(HEAD_BYTES):
+                    pass
+                self._is_within_limits = True
+                file.seek(0)
             yield from _reader_for(_head(file)).read(cast(BinaryIO, file), self.name, options, tally)
             if unpacked is not None and unpacked.cut_short:
                 options.notice(f"{self.name}: the gzip file is cut short, so its last line may be too")

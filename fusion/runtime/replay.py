@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 from operator import itemgetter
-from typing import Any, TypeAlias
+from typing import Any, Final, TypeAlias
 
 from fusion.engine.manager import BeliefManager
 from fusion.engine.observation import Observation, Value
@@ -23,6 +23,8 @@ from fusion.runtime.units import Conversion
 
 # sensor, estimate, how to interpret a value, its units, the values that mean no reading
 _Shortcut: TypeAlias = tuple[str, str, Callable[[Any, Conversion], Value], Conversion, tuple[float | str, ...]]
+
+_OF_OTHERS: Final = "of other sensors"
 
 
 def options_for(config: Config | None, options: LogOptions) -> LogOptions:
@@ -45,8 +47,10 @@ def observations(logs: Logs, config: Config, tally: Tally) -> Iterator[Observati
     for problem in columns.problems():
         log.warning("%s", problem)
     if columns.ignored:
+        log.info("ignoring %s", listed(columns.ignored))
         count = sum(logs.sensors[name].count for name in columns.ignored)
-        log.info("ignoring %s (%s)", listed(columns.ignored), _counted(count, "reading"))
+        tally.read += count
+        tally.skipped[_OF_OTHERS] += count
     routed = _routed(logs, router, columns, tally)
     if logs.topics:
         # Messages are decoded in the order of their arrival, but a payload may carry an earlier time.
@@ -81,7 +85,10 @@ def _routed(logs: Logs, router: Router, columns: Columns, tally: Tally) -> Itera
         item = as_sample(entry)
         accounted = tally.read - tally.skipped.total()
         if isinstance(item, Message):
+            before = tally.read, tally.skipped.total()
             found = router.from_message(item)
+            if not found and before == (tally.read, tally.skipped.total()):
+                tally.skip(_OF_OTHERS)
         else:
             found = [seen for key in readers.get(name, ()) for seen in router.from_sample(_named(item, key))]
         tally.read = accounted + tally.skipped.total() + sum(seen.value is not None for seen in found)

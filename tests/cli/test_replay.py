@@ -44,3 +44,13 @@ def test_a_mistake_exits_2_without_a_traceback(arguments, tmp_path):
     assert done.returncode == 2
     assert arguments[-1] in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_options_settle_an_ambiguous_table_and_a_refusal_leaves_the_output_alone(tmp_path):
+    (tmp_path / "out.jsonl").write_text("earlier")
+    table = "Datum;Uhrzeit;a\n10/03/2026;13:00;20,5\n"
+    refused = fusion("replay", "-", "-o", "out.jsonl", input=table, cwd=tmp_path)
+    assert (refused.returncode, (tmp_path / "out.jsonl").read_text()) == (2, "earlier")
+    done = fusion("replay", "-", "--date-order", "dmy", "--timezone", "Europe/Berlin", input=table)
+    assert json.loads(done.stdout)["time"] == "2026-03-10T12:00:00Z"
+    assert done.stderr.endswith("read 1 reading: used 1, skipped 0; wrote 1 record\n")

@@ -4,8 +4,6 @@ Rows come in blocks and are converted a column at a time. A clean column takes o
 something odd in it is read cell by cell.
 """
 
-import unicodedata
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, compress, islice
 from typing import Any, Final, TypeAlias, TypeVar
@@ -18,6 +16,7 @@ from fusion.runtime.units import conversion
 from fusion_adapters.logs.clock import Clock
 from fusion_adapters.logs.layout import Layout, Measure, Row, filled_width, find_layout, is_comment
 from fusion_adapters.logs.numbers import EMPTY, AmbiguousNumberError, Measured, Numbers
+from fusion_adapters.logs.spellings import Spellings, tidy_name
 
 Item = TypeVar("Item")
 # The line of each row, and the rows.
@@ -101,7 +100,6 @@ class _Grid:
         self._wanted = {folded(split_unit(wanted)[0]) for wanted in options.wanted}
         self._units = {measure.name: measure.unit for measure in layout.measures if measure.unit and not self._naming}
         self._names: dict[tuple[str, ...], list[str]] = {}
-        self._spellings: dict[str, str] = {}
         sample = [row for row in sample if not is_comment(row)]
         cells = (row[m.column] for row in sample for m in layout.measures if m.column < len(row))
         self._numbers = Numbers(cells, name, options, likely_mark)
@@ -118,11 +116,8 @@ class _Grid:
             lambda: times(chain.from_iterable(rows for _, rows in data())),
             one_row_each=not self._naming,
         )
-        if self._naming:
-            # So that the usual spelling of a name is met before any other.
-            whole = (tuple(row[key] for key in self._naming) for row in sample if len(row) > max(self._naming))
-            for key, _ in Counter(whole).most_common():
-                self._meet(key)
+        named = (row for row in sample if len(row) > max(layout.keys, default=0))
+        self._spellings = Spellings((_joined(row[key] for key in layout.keys) for row in named), name, options)
 
     def readings(self, lines: Sequence[int], rows: Sequence[Row]) -> Iterator[Readings]:
         layout, times = self._layout, None
@@ -242,22 +237,16 @@ class _Grid:
 
     def _annotation(self, column: int, columns: Sequence[Row], lines: Sequence[int], absent: float | None) -> list[Any]:
         values = self._values(columns[column], lines, Measure(column, "", None))
-        return [
-            absent if value in (EMPTY, None) else _annotation_of(value) if isinstance(value, Measured) else value
-            for value in values
-        ]
+        if self._numbers.met_units:
+            values = [f"{value.value:g} {value.unit}" if isinstance(value, Measured) else value for value in values]
+        return [absent if value is None or value == EMPTY else value for value in values]
 
     def _meet(self, key: tuple[str, ...]) -> None:
-        """Names the readings of the rows with this key. A name in another letter case is the same sensor."""
-        cells = [" ".join(unicodedata.normalize("NFC", cell).split()) for cell in key]
-        member, sensor = cells[: len(self._layout.member)], cells[len(self._layout.member) :]
-        name = ".".join(filter(None, sensor))
-        usual = self._spellings.setdefault(unicodedata.normalize("NFKC", name).casefold(), name)
-        if usual != name and not (name in self._options.wanted and usual in self._options.wanted):
-            self._options.notice(f"{self._name}: took {name!r} for {usual!r}")
-            name = usual
+        """Names the readings of the rows with this key. They get an empty name if a part of the key is missing."""
+        member, sensor = list(map(tidy_name, key[: len(self._layout.member)])), key[len(self._layout.member) :]
+        name = self._spellings.usual(_joined(sensor))
         measures = self._layout.measures
-        names = ["/".join([*member, ".".join(filter(None, (name, measure.name)))]) for measure in measures]
+        names = ["/".join([*member, _joined((name, measure.name))]) for measure in measures]
         self._names[key] = names if all(member) and (name or not sensor) else [""] * len(measures)
         self._units.update((n, m.unit) for n, m in zip(self._names[key], measures, strict=True) if m.unit)
 
@@ -278,9 +267,9 @@ class _Grid:
                     sds[n] *= change.scale
 
 
+def _joined(parts: Iterable[str]) -> str:
+    return ".".join(filter(None, map(str.strip, parts)))
+
+
 def _has_text(column: Sequence[Any] | None) -> bool:
     return column is not None and str in set(map(type, column))
-
-
-def _annotation_of(measured: Measured) -> float | str:
-    return f"{measured.value:g} {measured.unit}"

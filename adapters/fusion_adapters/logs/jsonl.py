@@ -1,12 +1,11 @@
 """JSON Lines: an annotated observation with its `sensor` on each line, or a `time` and a key for each sensor."""
 
 import re
-import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import islice
-from typing import Any, BinaryIO, Final
+from typing import Any, BinaryIO, Final, TypeAlias
 
 from fusion.runtime.adapters import LogOptions, Readings, Sample
 from fusion.runtime.errors import InputError
@@ -19,7 +18,11 @@ from fusion_adapters.logs.collect import BLOCK_LENGTH
 from fusion_adapters.logs.documents import documents
 from fusion_adapters.logs.grid import SAMPLE_ROWS
 from fusion_adapters.logs.layout import SENSOR_NAMES, VALUE_NAMES, member_columns
+from fusion_adapters.logs.spellings import Spellings
 from fusion_adapters.payloads import annotated
+
+# time, name, value, line, sd, trust
+_Reading: TypeAlias = tuple[float, str, Any, int, float | None, float]
 
 _OPENING: Final = re.compile(r'[\[\s]*+\{\s*+"')
 _ANNOTATIONS: Final[tuple[str, ...]] = ("sd", "trust", "covariance", "unit")
@@ -59,79 +62,92 @@ class JsonLinesReader:
         return 0.5 if any(_OPENING.match("".join(lines[start:])) for start in (0, 1)) else 0.0
 
     def read(self, file: BinaryIO, name: str, options: LogOptions, tally: Tally) -> Iterator[Readings | Sample]:
-        shape_of = lru_cache(_SHAPES_REMEMBERED)(lambda keys: _shape(keys, options))
-
         def skip(line: int, problem: str) -> None:
             tally.skip("malformed", f"{name} line {line}", problem)
 
-        def times(most: int | None = None) -> Iterator[tuple[str, str]]:
-            for _, document in islice(documents(file, name, lambda line, problem: None), most):
-                if isinstance(document, dict) and (key := shape_of(tuple(document)).time) is not None:
-                    yield key, str(document[key])
-
-        sample = list(times(SAMPLE_ROWS))
-        if not sample and options.period is None:
-            raise InputError(
-                f"{name}: no record has a `{options.time_column or 'time'}`. Name the key that holds the time with "
-                "--time-column, or give --period 5s if the records are evenly spaced"
-            )
-        heading = sample[0][0] if sample else ""
-        clock = Clock(name, options, heading, [time for _, time in sample], lambda: (time for _, time in times()))
-        block: list[tuple[float, str, Any, int, float | None, float]] = []
+        records = _Records(file, name, options)
+        block: list[_Reading] = []
         for count, (line, document) in enumerate(documents(file, name, skip)):
-            if len(block) >= BLOCK_LENGTH:
-                yield from _drained(block)
             try:
-                if not isinstance(document, dict):
-                    raise ValueError("each line must be a JSON object with a `time`")
-                shape = shape_of(tuple(document))
-                time = count * options.period if options.period else clock.read(document.get(shape.time), line)
-                member = "".join([_name(document[key]) + "/" for key in shape.member])
-                if shape.value is None or not (shape.sensor or shape.annotations):
-                    block += [(time, member + key, value, line, None, 1.0) for key, value in _fields(document, shape)]
-                    continue
-                sensor = member + (_name(document[shape.sensor]) if shape.sensor else shape.value)
-                if not shape.annotations:
-                    block.append((time, sensor, _scalar(document[shape.value]), line, None, 1.0))
-                    continue
-                notes = {key: document[spelled] for key, spelled in shape.annotations.items()}
-                found = annotated({**notes, "value": document[shape.value]})
-                unit = str(notes["unit"]) if notes.get("unit") else None
-                if unit is None and found.covariance is None:
-                    block.append((time, sensor, found.value, line, found.sd, found.trust))
-                    continue
-                yield from _drained(block)
-                yield replace(found, time=time, unit=unit, name=sensor, place=f"{name} line {line}")
+                found = records.readings(document, line, count)
             except InputError:
                 raise
             except (ValueError, RecursionError) as error:
                 skip(line, str(error))
+                continue
+            if isinstance(found, Sample) or len(block) >= BLOCK_LENGTH:
+                yield from _drained(block)
+            if isinstance(found, Sample):
+                yield found
+            else:
+                block += found
         yield from _drained(block)
-        clock.finish()
+        records.clock.finish()
 
 
-def _drained(block: list[tuple[float, str, Any, int, float | None, float]]) -> Iterator[Readings]:
+class _Records:
+    def __init__(self, file: BinaryIO, name: str, options: LogOptions) -> None:
+        self._name, self._period = name, options.period
+        self._shape_of = lru_cache(_SHAPES_REMEMBERED)(lambda keys: _shape(keys, options))
+
+        def shaped() -> Iterator[tuple[dict[str, Any], _Shape]]:
+            found = (document for _, document in documents(file, name, lambda line, problem: None))
+            return ((document, self._shape_of(tuple(document))) for document in found if isinstance(document, dict))
+
+        def times(records: Iterable[tuple[dict[str, Any], _Shape]]) -> Iterator[str]:
+            return (str(document[shape.time]) for document, shape in records if shape.time is not None)
+
+        sample = list(islice(shaped(), SAMPLE_ROWS))
+        heading = next((shape.time for _, shape in sample if shape.time is not None), "")
+        if not heading and options.period is None:
+            raise InputError(
+                f"{name}: no record has a `{options.time_column or 'time'}`. Name the key that holds the time with "
+                "--time-column, or give --period 5s if the records are evenly spaced"
+            )
+        self.clock = Clock(name, options, heading, list(times(sample)), lambda: times(shaped()))
+        sensors = [str(document[shape.sensor]) for document, shape in sample if shape.sensor is not None]
+        self._spellings = Spellings(sensors, name, options)
+        self._names_sensors = bool(sensors)
+
+    def readings(self, document: Any, line: int, count: int) -> list[_Reading] | Sample:
+        """A `Sample` is for a reading with more to it than a block has room for."""
+        if not isinstance(document, dict):
+            raise ValueError("each line must be a JSON object with a `time`")
+        shape = self._shape_of(tuple(document))
+        time = count * self._period if self._period else self.clock.read(document.get(shape.time), line)
+        member = "".join([_name(document[key]) + "/" for key in shape.member])
+        sensor = None if shape.sensor is None else self._spellings.usual(_name(document[shape.sensor]))
+        if sensor is None and shape.value is not None and self._names_sensors:
+            raise ValueError("it names no sensor")
+        if shape.value is None or not (sensor or shape.annotations):
+            prefix = member + (f"{sensor}." if sensor else "")
+            return [(time, prefix + key, value, line, None, 1.0) for key, value in _fields(document, shape)]
+        name, value = member + (sensor or shape.value), document[shape.value]
+        if not shape.annotations:
+            return [(time, name, parse_value(value) if isinstance(value, str) else value, line, None, 1.0)]
+        notes = {key: document[spelled] for key, spelled in shape.annotations.items()}
+        found, unit = annotated({**notes, "value": value}), str(notes["unit"]) if notes.get("unit") else None
+        if unit is None and found.covariance is None:
+            return [(time, name, found.value, line, found.sd, found.trust)]
+        return replace(found, time=time, unit=unit, name=name, place=f"{self._name} line {line}")
+
+
+def _drained(block: list[_Reading]) -> Iterator[Readings]:
     if block:
         times, names, values, lines, sds, trusts = zip(*block, strict=True)
         block.clear()
         yield Readings(times, names, values, lines, {}, sds, trusts)
 
 
-def _scalar(value: Any) -> Any:
-    return parse_value(value) if isinstance(value, str) else value
-
-
 def _name(sensor: Any) -> str:
     if not isinstance(sensor, str | int) or not str(sensor).strip():
         raise ValueError("it names no sensor")
-    return unicodedata.normalize("NFC", str(sensor).strip())
+    return str(sensor).strip()
 
 
 def _fields(document: Mapping[str, Any], shape: _Shape) -> list[tuple[str, Any]]:
-    """A key for each sensor. Where the record also names a device, that name comes first."""
-    prefix = "" if shape.sensor is None else _name(document[shape.sensor]) + "."
     taken = (shape.time, shape.sensor, *shape.member, *shape.annotations.values())
-    fields = [(prefix + key, value) for key, value in leaves(document) if key not in taken]
+    fields = [(key, value) for key, value in leaves(document) if key not in taken]
     if not fields:
         raise ValueError("it has no value")
     return fields

@@ -1,9 +1,8 @@
 """Finds a table's header below any title rows, and what each of its columns is for."""
 
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Final, TypeAlias
 
@@ -13,6 +12,7 @@ from fusion.runtime.headings import folded, known_unit, split_unit, without_brac
 from fusion_adapters.logs import dates
 from fusion_adapters.logs.clock import time_rank
 from fusion_adapters.logs.numbers import is_number
+from fusion_adapters.logs.spellings import tidy_name
 
 Row: TypeAlias = Sequence[str]
 
@@ -76,10 +76,6 @@ def _cell(row: Row, column: int) -> str:
     return row[column].strip() if column < len(row) else ""
 
 
-def _heading(cell: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", cell).split())
-
-
 def _time_shape(cell: str) -> str | None:
     return dates.shape(cell) or ("epoch" if _EPOCH.fullmatch(cell) else None)
 
@@ -115,11 +111,24 @@ def member_columns(headings: Sequence[str], options: LogOptions) -> tuple[int, .
 
 
 def _named_header(rows: Sequence[Row], options: LogOptions) -> tuple[int, int] | None:
-    """The first row that names a time and has times below it, and the row where those start."""
+    """The header's row and the first row of data. Notes above a table, such as `Time,UTC`, can look like one."""
+    best = None
+    for top, first in _rows_that_name_a_time(rows, options):
+        if best is not None and any(is_data(_cell(row, 0)) for row in rows[best[0] : top]):
+            break
+        if best is None or filled_width(rows[top]) > filled_width(rows[best[0]]):
+            best = top, first
+    return best
+
+
+def _rows_that_name_a_time(rows: Sequence[Row], options: LogOptions) -> Iterator[tuple[int, int]]:
+    """Each that has times below it, with the row where those start."""
     filled = [n for n, row in enumerate(rows) if filled_width(row)]
     for position, top in enumerate(filled):
         header = [cell.lstrip("# ") for cell in rows[top]]
-        if any(dates.shape(cell) for cell in header) or sum(map(bool, header)) < 2:
+        if sum(map(bool, header)) < 2 or any(dates.shape(cell) for cell in header):
+            continue
+        if position and any(map(is_number, header[:1])):
             continue
         named = [column for column, cell in enumerate(header) if time_rank(cell, options) is not None]
         below = (n for n in filled[position + 1 :] if not is_comment(rows[n])) if named else ()
@@ -129,12 +138,12 @@ def _named_header(rows: Sequence[Row], options: LogOptions) -> tuple[int, int] |
             if any(is_data(_cell(row, column)) for column in named):
                 # A row with readings and a bad time is data too, and is reported as such.
                 between = (n for n in range(top + 1, first) if not is_comment(rows[n]) and any(map(is_number, rows[n])))
-                return top, next(between, first)
+                yield top, next(between, first)
+                break
             subheadings += not any(map(is_number, row))
             names_time_too = any(time_rank(cell, options) == 0 for cell in row)
             if subheadings > _MOST_SUBHEADINGS or (names_time_too and sum(map(bool, row)) >= sum(map(bool, header))):
                 break
-    return None
 
 
 def _unnamed_header(rows: Sequence[Row], name: str) -> tuple[int | None, int]:
@@ -142,7 +151,9 @@ def _unnamed_header(rows: Sequence[Row], name: str) -> tuple[int | None, int]:
     counts = {n: sum(map(is_data, row)) for n, row in enumerate(rows) if not is_comment(row)}
     widths = Counter(filled_width(rows[n]) for n, count in counts.items() if count)
     if not widths:
-        raise InputError(f"{name} has no readings: no row holds a time or a number. A table starts like time,a,b")
+        raise InputError(
+            f"{name} has no readings: no row holds a time or a number; put them below a header like time,a,b"
+        )
     usual = widths.most_common(1)[0][0]
     first = next(n for n, count in counts.items() if count and 2 * filled_width(rows[n]) > usual)
     above = [n for n in range(first) if filled_width(rows[n]) and n in counts][-_MOST_SUBHEADINGS:]
@@ -154,7 +165,7 @@ def _unnamed_header(rows: Sequence[Row], name: str) -> tuple[int | None, int]:
 def _headings(header: Row, data: Sequence[Row]) -> list[str]:
     if len(header) == 1 and data and len(data[0]) > 1:  # spaces in the header, and tabs in the rows
         header = header[0].split()
-    headings = [_heading(cell) for cell in header]
+    headings = [tidy_name(cell) for cell in header]
     if len(headings[0]) > 1:
         headings[0] = headings[0].lstrip("# ")
     # R writes each row's name first, under no heading.

@@ -17,7 +17,10 @@ _TIME: Final = r"(\d{10}(?:\.\d+)?|\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\S*)"
 _HEX_LINE: Final = re.compile(rf"{_TIME} ([01]) ((?:[0-9a-fA-F]{{2}})*+) (.+)")
 _TIMED_LINE: Final = re.compile(rf"{_TIME} (.+)")
 _TOPIC_FIRST: Final = re.compile(r'[^\s/,;{"]*[A-Za-z][^\s/,;{"]*/[^\s,;]\S* \S')
+_TOPIC_AFTER_TIME: Final = re.compile(r'[A-Za-z$][^\t,;{"]*?(?:/[^\s,;]\S* \S| \{)')
 _JSON_OPENING: Final = re.compile(r' (?=[{\["])')
+# A topic is looked for in this much of a line.
+_LONGEST_TOPIC: Final = 500
 _HOW_TO_RECORD: Final = "record with mosquitto_sub -F %j, or with -F '%U %r %x %t' for binary payloads"
 
 
@@ -63,8 +66,8 @@ class TextReader:
         def is_message(line: str) -> bool:
             if whole := _HEX_LINE.fullmatch(line):
                 return re.search(r"[A-Za-z/]", whole[4]) is not None
-            timed = _TIMED_LINE.fullmatch(line)
-            return _TOPIC_FIRST.match((timed[2] if timed else line)[:1000]) is not None
+            timed = _TIMED_LINE.fullmatch(line := line[:_LONGEST_TOPIC])
+            return (_TOPIC_AFTER_TIME.match(timed[2]) if timed else _TOPIC_FIRST.match(line)) is not None
 
         return 0.4 if lines and is_message(lines[0]) and sum(map(is_message, lines)) > len(lines) / 3 else 0.0
 
@@ -104,7 +107,9 @@ def _entries(file: BinaryIO, name: str) -> Iterator[tuple[int, str]]:
         if timed:
             starts = _TIMED_LINE.match(line) is not None
         else:
-            starts = _TOPIC_FIRST.match(line[:1000]) is not None or re.match(r"[A-Za-z$]\S* ", line) is not None
+            starts = (
+                _TOPIC_FIRST.match(line[:_LONGEST_TOPIC]) is not None or re.match(r"[A-Za-z$]\S* ", line) is not None
+            )
         if parts and (starts or size > text.LONGEST_LINE):
             yield start, "\n".join(parts).rstrip("\n")
             parts, size = [], 0
@@ -116,7 +121,7 @@ def _entries(file: BinaryIO, name: str) -> Iterator[tuple[int, str]]:
 
 def _split(line: str, options: LogOptions) -> tuple[str, str]:
     """A topic may hold spaces too. It ends where a configured one does, or where JSON starts, or at the last space."""
-    first = line.partition("\n")[0][:1000]
+    first = line.partition("\n")[0][:_LONGEST_TOPIC]
     spaces = [n for n, character in enumerate(first) if character == " "]
     if not spaces:
         raise ValueError("it has no payload after its topic")
