@@ -72,11 +72,11 @@ def test_a_flood_of_topics_is_bounded_and_reported():
 
 def test_a_draft_from_a_table_replays_it(tmp_path):
     log, out = tmp_path / "log.csv", tmp_path / "fusion.toml"
-    rows = "".join(f"{second},20,68,50,ok\n" for second in range(3))
-    log.write_text("time,Temp A (°C),Temp B (°F),RH,note\n" + rows, encoding="utf-8")
+    rows = "".join(f"{second},20,68,50,ok,0.5\n" for second in range(3))
+    log.write_text("time,Temp A (°C),Temp B (°F),RH,note,HumidityRatio\n" + rows, encoding="utf-8")
     assert fusion("init", log, "-o", out).returncode == 0
     records = map(json.loads, fusion("replay", log, "-c", out).stdout.splitlines())
-    assert {r["estimate"]: r["value"] for r in records} == pytest.approx({"temperature": 20, "humidity": 50})
+    assert {r["estimate"]: r["value"] for r in records} == pytest.approx({"temperature": 20, "humidity": 50, "humidity_ratio": 0.5})
     again = fusion("init", log, "-o", out)
     assert (again.returncode, "already exists" in again.stderr) == (2, True)
 

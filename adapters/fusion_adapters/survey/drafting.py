@@ -125,9 +125,9 @@ def grouped(sensors: Sequence[Found]) -> tuple[dict[str, list[Found]], list[Foun
     groups: dict[str, list[Found]] = {}
     rest = []
     for sensor in sensors:
-        name = None if _is_copy(sensor, topics) else _quantity(sensor)
-        units = [other.unit for other in groups.get(name or "", ()) if other.unit]
-        if name is None or (sensor.unit and units and not _convertible(sensor.unit, units[0])):
+        name = "" if _is_copy(sensor, topics) else re.sub(r"\W+", "_", _quantity(sensor) or "", flags=re.ASCII)
+        units = [other.unit for other in groups.get(name, ()) if other.unit]
+        if not name or (sensor.unit and units and not _convertible(sensor.unit, units[0])):
             rest.append(sensor)
         else:
             groups.setdefault(name, []).append(sensor)
