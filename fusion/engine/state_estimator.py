@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any, Final, cast
+from typing import Final, cast
 
 import numpy as np
 
@@ -29,7 +29,6 @@ REFERENCE_VOICE: Final = 1e6
 
 @dataclass(slots=True)
 class StateBelief:
-    states: list[str]
     probabilities: list[float]
     focal: Focal | None  # in place of the probabilities, for a learner of mass functions
     time: float = -math.inf
@@ -66,12 +65,7 @@ class StateEstimator(Estimator):
         if self.learner.keeps_masses:
             focal = as_focal(Mass(len(first)) if self.declared.prior is None else Mass.from_probabilities(first))
         witnesses = {sensor: Witness(self.chain.usual.tolist()) for sensor in self.spec.sensors}
-        return StateBelief(self.states, first, focal, witnesses=witnesses)
-
-    def load(self, saved: Any) -> None:
-        super().load(saved)
-        if self.state.states != self.states or (self.state.focal is not None) != self.learner.keeps_masses:
-            self.state = self._first_belief()
+        return StateBelief(first, focal, witnesses=witnesses)
 
     def unlearn(self, sensor: str) -> None:
         self.state.witnesses.pop(sensor, None)

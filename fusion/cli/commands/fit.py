@@ -1,0 +1,59 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fusion.cli import logs as reading
+from fusion.runtime.errors import InputError
+
+
+def command(
+    paths: Annotated[list[Path], typer.Argument(metavar="LOG...", help="Logs or tables, or - for standard input.")],
+    config: Annotated[Path, typer.Option("--config", "-c", help="The TOML configuration to start from.")],
+    truth: Annotated[str, typer.Option(metavar="COLUMN", help="The column, or the sensor, that gives the truth.")],
+    out: Annotated[
+        Path | None, typer.Option("--out", "-o", help="The file to write. Default: standard output.")
+    ] = None,
+    estimate: Annotated[str | None, typer.Option(help="The estimate to fit, where there are several.")] = None,
+    timezone: reading.Timezone = None,
+    date_order: reading.DateOrder = None,
+    repeated_hour: reading.RepeatedHour = None,
+    decimal: reading.Decimal = None,
+    time_column: reading.TimeColumn = None,
+    period: reading.Period = None,
+    sheet: reading.Sheet = None,
+    by_file: reading.ByFile = False,
+) -> None:
+    """Learn a state's likelihoods or a level's calibrations from labelled data."""
+    from fusion.runtime.fitting.fit import fit
+    from fusion.runtime.tally import log
+
+    if out is not None and out.resolve() in [path.resolve() for path in paths]:
+        raise InputError(f"{out} is also an input; choose another name for the output")
+    options = reading.log_options(timezone, date_order, repeated_hour, decimal, time_column, period, sheet, by_file)
+    outcome = fit(paths, options, config, truth, estimate)
+    if out is None:
+        sys.stdout.buffer.write(outcome.text.encode())
+    else:
+        _write(out, outcome.text, config)
+    log.info("%s", outcome.account)
+
+
+def _write(path: Path, text: str, original: Path) -> None:
+    """Replaces a file whole or not at all, since it may be the configuration itself, and keeps that one's privacy."""
+    import shutil
+    import tempfile
+
+    try:
+        if path.exists() and not path.is_file():
+            path.write_text(text, encoding="utf-8")
+            return
+        target = path.resolve()
+        with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+            draft = Path(folder, target.name)
+            draft.write_text(text, encoding="utf-8")
+            shutil.copymode(target if target.exists() else original, draft)
+            draft.replace(target)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None

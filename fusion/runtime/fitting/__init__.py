@@ -1,0 +1,1 @@
+"""Learns a configuration's likelihoods or calibrations from a log that also holds the truth."""

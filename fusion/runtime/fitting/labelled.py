@@ -1,0 +1,82 @@
+"""A log's readings for one estimate, beside the truth."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Final, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fusion.confidence.arrays import Array
+from fusion.engine.observation import Observation
+from fusion.runtime.config import Config
+from fusion.runtime.config.loading import validate
+from fusion.runtime.errors import InputError, suggestion
+from fusion.runtime.headings import folded, split_unit
+from fusion.runtime.logs import Logs
+from fusion.runtime.replay import observations
+from fusion.runtime.tally import Tally
+
+Indices: TypeAlias = NDArray[np.intp]
+
+# All are held in memory, at about 200 bytes each.
+MOST_READINGS: Final = 5_000_000
+# Fewer labelled readings than this say too little of a sensor to overrule its defaults.
+LEAST_READINGS: Final = 10
+# Neighbouring readings are alike, so a model is tested on whole stretches of time that it was not fitted to.
+FOLDS: Final = 5
+
+
+@dataclass(slots=True)
+class Fitted:
+    """The keys to write, for the estimate and for each sensor. `None` removes a key."""
+
+    estimate: dict[str, Any] = field(default_factory=dict)
+    sensors: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Labelled:
+    """`readings` leaves out a sensor that is the truth itself. Each list is in order of time."""
+
+    truth: list[Observation]
+    readings: dict[str, list[Observation]]
+
+
+def times_of(readings: list[Observation]) -> Array:
+    return np.array([reading.time for reading in readings], dtype=np.float64)
+
+
+def folds_of(count: int, folds: int = FOLDS) -> Indices:
+    return np.arange(count) * folds // max(count, 1)
+
+
+def rounded(value: float, digits: int = 3) -> float:
+    return float(f"{value:.{digits}g}")
+
+
+def with_truth(name: str, table: Mapping[str, Any], config: Config, truth: str) -> tuple[Config, str]:
+    """A configuration of this estimate alone in which one sensor reads the truth, and that sensor's name."""
+    sensors, estimate = dict(table["sensors"]), config.estimates[name]
+    witness = next((s for s in sensors if folded(truth) in (folded(s), *map(folded, estimate.columns(s)))), truth)
+    sensors.setdefault(witness, {})
+    return validate(Config, {"estimates": {name: {**table, "sensors": sensors}}}), witness
+
+
+def read_labelled(logs: Logs, config: Config, witness: str, tally: Tally) -> Labelled:
+    """Takes what `with_truth` gave."""
+    (estimate,) = config.estimates.values()
+    column = estimate.columns(witness)[0]
+    if not logs.topics and not {folded(column), folded(split_unit(column)[0])} & set(map(folded, logs.sensors)):
+        raise InputError(f"--truth: the log has no column {column!r}; {suggestion(column, logs.sensors)}")
+    readings: dict[str, list[Observation]] = {sensor: [] for sensor in estimate.sensors}
+    for count, reading in enumerate(observations(logs, config, tally)):
+        if count == MOST_READINGS:
+            raise InputError(f"more than {MOST_READINGS:,} readings, the limit for a fit; use a part of the log")
+        series = readings[reading.sensor]
+        if reading.trust > 0 and not (series and series[-1] == reading):
+            series.append(reading)
+    truth = readings.pop(witness)
+    if all(label.value is None for label in truth):
+        raise InputError(f"--truth: the log has no values of {column!r}")
+    return Labelled(truth, {name: [r for r in series if r.value is not None] for name, series in readings.items()})
