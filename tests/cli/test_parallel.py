@@ -13,7 +13,7 @@ from fusion.runtime.config import Config
 from fusion.runtime.replay import replay
 from fusion.runtime.tally import Tally
 from fusion.runtime.workers import Workers, start_workers
-from support import FUSION, eventually, fusion, unused_port
+from support import FUSION, Processes, eventually, fusion, unused_port
 
 CONFIG = """
 [estimates.tags]
@@ -87,22 +87,37 @@ def test_each_log_gets_its_own_output_and_a_bad_one_stops_no_other(tmp_path, con
 
 
 class Cluster:
-    """A real scheduler and two worker processes, on loopback."""
+    """A real scheduler and its worker processes, on loopback."""
+
+    LOCAL = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
 
     def __init__(self, processes):
         port = unused_port()
-        self.address = f"tcp://127.0.0.1:{port}"
-        local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-        self.scheduler = processes.start(sys.executable, "-m", "dask", "scheduler", *local, "--port", port)
-        worker = [sys.executable, "-m", "dask", "worker", self.address, *local, "--no-nanny", "--nthreads", 1]
-        self.workers = [processes.start(*worker, "--local-directory", processes.folder) for _ in range(2)]
+        self.processes, self.address, self.workers = processes, f"tcp://127.0.0.1:{port}", []
+        self.scheduler = processes.start(sys.executable, "-m", "dask", "scheduler", *self.LOCAL, "--port", port)
+
+    def bring_up_to_two_workers(self):
+        command = [sys.executable, "-m", "dask", "worker", self.address, *self.LOCAL, "--no-nanny", "--nthreads", 1]
+        while len(self.workers) < 2:
+            self.workers.append(self.processes.start(*command, "--local-directory", self.processes.folder))
         eventually(lambda: all("Registered to" in worker.output() for worker in self.workers))
+
+    def kill_a_worker(self):
+        self.workers.pop().kill()
+
+
+@pytest.fixture(scope="module")
+def shared_cluster(tmp_path_factory):
+    pytest.importorskip("distributed")
+    started = Processes(tmp_path_factory.mktemp("cluster"))
+    yield Cluster(started)
+    started.kill_all()
 
 
 @pytest.fixture
-def cluster(processes):
-    pytest.importorskip("distributed")
-    return Cluster(processes)
+def cluster(shared_cluster):
+    shared_cluster.bring_up_to_two_workers()
+    return shared_cluster
 
 
 def test_a_cluster_gives_the_same_output_with_a_worker_killed_midway(cluster, monkeypatch):
@@ -115,7 +130,7 @@ def test_a_cluster_gives_the_same_output_with_a_worker_killed_midway(cluster, mo
         for output in parallel.replay_in_parallel(readings, config, Tally(), workers):
             outputs.append(output.to_json())
             if len(outputs) == len(expected) // 3:  # the next stretch has just been handed out
-                cluster.workers[0].kill()
+                cluster.kill_a_worker()
     assert outputs == expected
     assert "Remove worker" in cluster.scheduler.output()
 
@@ -136,6 +151,6 @@ def test_a_sweep_on_a_cluster_that_loses_a_worker_equals_one_in_a_single_process
     processes.all.append(spread)
     with spread.stdout:
         begun = spread.stdout.readline() + spread.stdout.readline()
-        cluster.workers[0].kill()
+        cluster.kill_a_worker()
         assert begun + spread.stdout.read() == fusion(*sweep).stdout
     assert spread.wait() == 0
