@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from itertools import groupby
 from typing import Any
 
 from fusion.engine.declarations import Change
@@ -12,8 +11,12 @@ from fusion.engine.observation import Observation
 from fusion.engine.plain import from_plain, to_plain
 from fusion.engine.record import FORGOTTEN, Event, Output, Record, SensorStatus, Skipped, Status
 from fusion.engine.spec import Estimate
-from fusion.engine.timeline import Timeline, cell_of
+from fusion.engine.timeline import Timeline
 from fusion.trust import wording
+
+
+def _text(status: Status | SensorStatus | None) -> str | None:
+    return None if status is None else status.value
 
 
 class Channel:
@@ -30,29 +33,37 @@ class Channel:
         self.timeline = Timeline(self.estimator)
         self.latest: Record | None = None
         self.told_until = -math.inf
-        self.told_status: str | None = None
-        self.told_sensors: dict[str, str] = {}
+        self.told_status: Status | None = None
+        self.told_sensors: dict[str, SensorStatus] = {}
         self.due = math.inf  # when silence could next change a status
 
     def is_vacant(self) -> bool:
         """A member of a fleet that has had no usable reading, or has been forgotten."""
         return self.latest is None and self.spec.fleet is not None
 
-    def observe(self, readings: list[Observation], out: list[Output]) -> None:
+    def observe(self, readings: list[Observation], out: list[Output], is_final: bool) -> None:
         """Takes readings in order of time. Gives one record for each instant that is new or revised."""
-        window = self.spec.window
-        for _, simultaneous in groupby(readings, lambda reading: cell_of(reading.time, window)):
-            admitted = [self._screen(reading, out) for reading in simultaneous if self._is_in_time(reading, out)]
-            if not admitted:
-                continue
-            self.advance(admitted[0].time, out)
-            if self.is_vacant() and all(reading.value is None for reading in admitted):
-                continue
-            repeats = self.timeline.add(admitted)
-            for repeat in repeats:
-                out.append(Skipped(repeat.time, self.name, repeat.sensor, "repeat"))
-            if len(repeats) < len(admitted):
-                self.publish(max(self.timeline.newest, self.told_until), out, always=True)
+        admitted: list[Observation] = []
+        cell = math.nan
+        for reading in readings:
+            if admitted and self.timeline.cell(reading.time) != cell:
+                self._take(admitted, out, is_final)
+                admitted = []
+            cell = self.timeline.cell(reading.time)
+            if self._is_in_time(reading, out):
+                admitted.append(self._screen(reading, out))
+        if admitted:
+            self._take(admitted, out, is_final)
+
+    def _take(self, simultaneous: list[Observation], out: list[Output], is_final: bool) -> None:
+        self.advance(simultaneous[0].time, out)
+        if self.is_vacant() and all(reading.value is None for reading in simultaneous):
+            return
+        repeats = self.timeline.add(simultaneous, is_final)
+        for repeat in repeats:
+            out.append(Skipped(repeat.time, self.name, repeat.sensor, "repeat"))
+        if len(repeats) < len(simultaneous):
+            self.publish(max(self.timeline.newest, self.told_until), out, always=True)
 
     def _is_in_time(self, reading: Observation, out: list[Output]) -> bool:
         if not self.timeline.is_too_late(reading.time):
@@ -84,7 +95,7 @@ class Channel:
             self.publish(self.due, out, always=False)
             return
         reason = f"has been silent for {wording.duration(self.due - self.timeline.newest)}"
-        out.append(Event(self.due, self.name, None, FORGOTTEN, self.told_status, reason))
+        out.append(Event(self.due, self.name, None, FORGOTTEN, _text(self.told_status), reason))
         self._start()
 
     def reset(self, sensor: str, out: list[Output]) -> None:
@@ -95,21 +106,21 @@ class Channel:
 
     def publish(self, time: float, out: list[Output], always: bool) -> None:
         record = self.estimator.record(time)
-        changed = record.status != self.told_status
+        changed = record.status is not self.told_status
         if always or changed:
             self.latest = record
             out.append(record)
         for sensor, report in record.sensors.items():
             previous = self.told_sensors.get(sensor)
-            if report.status != previous:
-                self.told_sensors[sensor] = report.status.value
+            if report.status is not previous:
+                self.told_sensors[sensor] = report.status
                 if previous is not None or report.status is not SensorStatus.OK:
                     reason = report.reason or f"is sound again after being {previous}"
-                    out.append(Event(time, record.estimate, sensor, report.status.value, previous, reason))
+                    out.append(Event(time, record.estimate, sensor, report.status.value, _text(previous), reason))
         if changed:
             reason = record.reason or ("the sensors are sound and agree" if record.status is Status.OK else "")
-            out.append(Event(time, record.estimate, None, record.status.value, self.told_status, reason))
-            self.told_status = record.status.value
+            out.append(Event(time, record.estimate, None, record.status.value, _text(self.told_status), reason))
+            self.told_status = record.status
         self.told_until = time
         self._set_due()
 
@@ -119,13 +130,15 @@ class Channel:
 
     def save(self) -> dict[str, Any]:
         shown = None if self.latest is None else self.latest.time
-        told = to_plain([self.told_until, self.told_status, self.told_sensors, shown, self.due])
+        sensors = {name: status.value for name, status in self.told_sensors.items()}
+        told = to_plain([self.told_until, _text(self.told_status), sensors, shown, self.due])
         return {"told": told, **self.timeline.save()}
 
     def load(self, saved: dict[str, Any], change: Change | None) -> None:
         self.timeline.load(saved, revisable=change is None)
-        self.told_until, self.told_status, told_sensors, shown, self.due = from_plain(saved["told"])
-        self.told_sensors = {name: told for name, told in told_sensors.items() if name in self.spec.sensors}
+        self.told_until, status, sensors, shown, self.due = from_plain(saved["told"])
+        self.told_status = None if status is None else Status(status)
+        self.told_sensors = {name: SensorStatus(told) for name, told in sensors.items() if name in self.spec.sensors}
         if change is not None:
             for sensor in change.recalibrated:
                 self.estimator.forget(sensor)

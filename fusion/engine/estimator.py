@@ -3,13 +3,15 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Final
+
+from mypy_extensions import mypyc_attr
 
 from fusion.engine.observation import LARGEST_VALUE, LATEST_TIME, Observation, Value
 from fusion.engine.plain import from_plain, to_plain
 from fusion.engine.record import Record, SensorReport, SensorStatus, Status
-from fusion.engine.spec import Estimate
+from fusion.engine.spec import Estimate, Sensor
 from fusion.trust import wording
 from fusion.trust.presence import TIMEOUT_PERIODS, Presence
 
@@ -19,17 +21,46 @@ UNKNOWN_PERIOD_GRACE: Final = 20.0
 TIMEOUT_HEARTBEATS: Final = 2.5
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, init=False)
 class Summary:
     """A kind's account of its belief. `status` is `starting`, `ok` or `conflict`; the others follow from presence."""
 
     value: Value
     sd: float | tuple[float, ...] | None
-    status: Status = Status.OK
-    reason: str | None = None
-    details: Mapping[str, Any] = field(default_factory=dict)
+    status: Status
+    reason: str | None
+    details: Mapping[str, Any] | None
+
+    def __init__(
+        self,
+        value: Value,
+        sd: float | tuple[float, ...] | None,
+        status: Status = Status.OK,
+        reason: str | None = None,
+        details: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.value, self.sd, self.details = value, sd, details
+        self.status, self.reason = status, reason
 
 
+class Member:
+    """One sensor of an estimate. `timeout` is the silence after which it is stale; infinite while nothing tells."""
+
+    def __init__(self, name: str, sensor: Sensor) -> None:
+        self.name = name
+        self.is_heeded = sensor.trust != 0
+        self.presence = Presence()
+        self.timeout = math.inf
+        self.declared_timeout = 0.0
+        if sensor.timeout is not None:
+            self.declared_timeout = sensor.timeout
+        elif sensor.heartbeat is not None:
+            self.declared_timeout = TIMEOUT_HEARTBEATS * sensor.heartbeat
+        elif sensor.deadband is not None:
+            self.declared_timeout = math.inf  # its silence means "unchanged"
+
+
+@mypyc_attr(allow_interpreted_subclasses=True)
 class Estimator(ABC):
     """The belief about one quantity. Only `update`, `load` and `forget` change it.
 
@@ -42,7 +73,11 @@ class Estimator(ABC):
     def __init__(self, name: str, spec: Estimate) -> None:
         self.name = name
         self.spec = spec
-        self.presence = {sensor: Presence() for sensor in spec.sensors}
+        self.unit = spec.unit
+        self.lowest, self.highest = spec.range or (-math.inf, math.inf)
+        self.members = [Member(name, sensor) for name, sensor in spec.sensors.items()]
+        self.member = {member.name: member for member in self.members}
+        self.presence = {member.name: member.presence for member in self.members}
         self.awaits_newcomers = True  # some sensor's silence has no start yet
 
     @abstractmethod
@@ -67,13 +102,12 @@ class Estimator(ABC):
     def objection(self, reading: Observation) -> tuple[str, str] | None:
         """The cause and detail if the reading cannot be used. By default a reading is one number within range."""
         value = reading.value
-        if not isinstance(value, float | int):
+        if not isinstance(value, float):
             return "not a number", repr(value)
         if not abs(value) <= LARGEST_VALUE:
             return "not finite", repr(value)
-        limits = self.spec.range
-        if limits is not None and not limits[0] <= value <= limits[1]:
-            return "out of range", f"{value:g} is outside [{limits[0]:g}, {limits[1]:g}]"
+        if not self.lowest <= value <= self.highest:
+            return "out of range", f"{value:g} is outside [{self.lowest:g}, {self.highest:g}]"
         return None
 
     def update(self, time: float, readings: list[Observation]) -> None:
@@ -83,71 +117,68 @@ class Estimator(ABC):
                 presence.expected_since = min(presence.expected_since, time)
         evidence = []
         for reading in readings:
-            presence = self.presence[reading.sensor]
+            member = self.member[reading.sensor]
+            presence = member.presence
             if reading.offline:
                 presence.heard, presence.usable, presence.offline = time, -math.inf, True
                 continue
             presence.hear(time, reading.value is not None)
-            if reading.value is not None and reading.trust > 0 and self.spec.sensors[reading.sensor].trust != 0:
+            if reading.value is not None and reading.trust > 0 and member.is_heeded:
                 presence.usable = time
                 evidence.append(reading)
+        self.retime()
         if evidence:
             self.learn(time, evidence)
 
-    def timeouts(self) -> dict[str, float]:
-        """The silence after which each sensor is stale; infinite while nothing tells."""
-        known: dict[str, float] = {}
+    def retime(self) -> None:
+        """Sets each member's timeout, after any change to their presence."""
         longest = 0.0
-        for name, sensor in self.spec.sensors.items():
-            if sensor.timeout is not None:
-                timeout = sensor.timeout
-            elif sensor.heartbeat is not None:
-                timeout = TIMEOUT_HEARTBEATS * sensor.heartbeat
-            elif sensor.deadband is not None:
-                timeout = math.inf  # its silence means "unchanged"
-            else:
-                timeout = TIMEOUT_PERIODS * self.presence[name].period()
-            known[name] = timeout
-            longest = max(longest, timeout)
-        grace = UNKNOWN_PERIOD_GRACE * longest or math.inf
-        return {name: timeout or grace for name, timeout in known.items()}
+        for member in self.members:
+            member.timeout = member.declared_timeout or TIMEOUT_PERIODS * member.presence.period()
+            longest = max(longest, member.timeout)
+        for member in self.members:
+            member.timeout = member.timeout or UNKNOWN_PERIOD_GRACE * longest or math.inf
+
+    def timeouts(self) -> dict[str, float]:
+        return {member.name: member.timeout for member in self.members}
 
     def next_timeout(self, after: float) -> float:
         """The first moment past `after` at which silence alone could change a status."""
         soonest = math.inf
-        for name, timeout in self.timeouts().items():
-            presence = self.presence[name]
-            for moment in (presence.silent_since() + timeout, presence.usable + timeout):
-                if after < moment < soonest:
-                    soonest = moment
+        for member in self.members:
+            silent, unusable = member.presence.silent_since() + member.timeout, member.presence.usable + member.timeout
+            if after < silent < soonest:
+                soonest = silent
+            if after < unusable < soonest:
+                soonest = unusable
         return soonest
 
     def record(self, time: float) -> Record:
         """The estimate as it stands at `time`, which is no earlier than the last instant."""
         reports: dict[str, SensorReport] = {}
         expires = -math.inf
-        for name, timeout in self.timeouts().items():
-            presence = self.presence[name]
-            if presence.usable > -math.inf:
-                expires = max(expires, presence.usable + timeout)
-            report = self._report(name, timeout, time)
+        is_troubled = False
+        for member in self.members:
+            if member.presence.usable > -math.inf:
+                expires = max(expires, member.presence.usable + member.timeout)
+            report = self._report(member, time)
             if report is not None:
-                reports[name] = report
+                reports[member.name] = report
+                is_troubled = is_troubled or report.status is not SensorStatus.OK
 
         summary = self.summarise(time) if time < expires else None
         if summary is None:
             summary = Summary(None, None, Status.STALE, "no sensor has given a usable reading within its timeout")
         status, reason = summary.status, summary.reason
-        if status is Status.OK:
-            troubles = [f"{name} is {r.status.value}" for name, r in reports.items() if r.status is not SensorStatus.OK]
-            if troubles:
-                status, reason = Status.DEGRADED, ", ".join(troubles)
+        if status is Status.OK and is_troubled:
+            troubles = [f"{name} is {r.status}" for name, r in reports.items() if r.status is not SensorStatus.OK]
+            status, reason = Status.DEGRADED, ", ".join(troubles)
         return Record(
             self.name,
             time,
             summary.value,
             summary.sd,
-            self.spec.unit,
+            self.unit,
             self.kind,
             status,
             expires if -math.inf < expires <= LATEST_TIME else None,
@@ -156,15 +187,15 @@ class Estimator(ABC):
             summary.details,
         )
 
-    def _report(self, name: str, timeout: float, time: float) -> SensorReport | None:
-        presence = self.presence[name]
-        overdue = time >= presence.silent_since() + timeout
+    def _report(self, member: Member, time: float) -> SensorReport | None:
+        presence = member.presence
+        overdue = time >= presence.silent_since() + member.timeout
         if presence.heard == -math.inf:
             if not overdue:
                 return None
             waited = wording.duration(time - presence.expected_since)
             return SensorReport(SensorStatus.STALE, 0.0, reason=f"has not reported at all in {waited}")
-        report = self.assess(name, time)
+        report = self.assess(member.name, time)
         if presence.offline:
             status, reason = SensorStatus.STALE, "says that it is offline"
         elif overdue:
@@ -180,11 +211,13 @@ class Estimator(ABC):
 
     def forget(self, sensor: str) -> None:
         """Drops all that was learned of one sensor."""
-        if sensor in self.spec.sensors:
-            self.presence[sensor], self.awaits_newcomers = Presence(), True
+        if sensor in self.member:
+            self.presence[sensor] = self.member[sensor].presence = Presence()
+            self.awaits_newcomers = True
         else:
             self.presence.pop(sensor, None)
         self.unlearn(sensor)
+        self.retime()
 
     def save(self) -> Any:
         return to_plain([self.awaits_newcomers, self.presence, self.state])
@@ -192,6 +225,9 @@ class Estimator(ABC):
     def load(self, saved: Any) -> None:
         """Takes over a saved state. Sensors that it lacks start afresh, and those that `spec` lacks are dropped."""
         self.awaits_newcomers, self.presence, self.state = from_plain(saved)
+        for member in self.members:
+            member.presence = self.presence.get(member.name) or Presence()
         self.restored()
-        for sensor in sorted(self.presence.keys() ^ self.spec.sensors.keys()):
+        for sensor in sorted(self.presence.keys() ^ self.member.keys()):
             self.forget(sensor)
+        self.retime()

@@ -111,6 +111,7 @@ class IntersectionEstimator(Estimator):
             if reading.value is None and (reading.provenance or reading.offline) and reading.sensor in self.state:
                 self.state[reading.sensor].withdrawn = True
         super().update(time, readings)
+        self.retime()
 
     def learn(self, time: float, readings: list[Observation]) -> None:
         latest: dict[str, Held] = {}
@@ -169,13 +170,13 @@ class IntersectionEstimator(Estimator):
         widened = _widened(held.covariance, min(growth, LARGEST_VALUE**2))
         return weighted_sum([1 / max(held.trust, _ROUNDING)], [widened])
 
-    def timeouts(self) -> dict[str, float]:
+    def retime(self) -> None:
         """A record says when it expires."""
-        timeouts = super().timeouts()
-        for name, held in self.state.items():
-            if held.provenance.lifetime is not None and self.spec.sensors[name].timeout is None:
-                timeouts[name] = max(0.0, held.provenance.lifetime - (self.presence[name].usable - held.time))
-        return timeouts
+        super().retime()
+        for member in self.members:
+            held = self.state.get(member.name)
+            if held and held.provenance.lifetime is not None and self.spec.sensors[member.name].timeout is None:
+                member.timeout = max(0.0, held.provenance.lifetime - (member.presence.usable - held.time))
 
     def record(self, time: float) -> Record:
         self._verdict = self._judge(time)
@@ -246,7 +247,7 @@ class IntersectionEstimator(Estimator):
         if not agreed:
             summary = replace(summary, status=Status.CONFLICT, reason="the sources differ by more than their sd allows")
         via = sorted({topic for held in sources.values() for topic in held.provenance.via})
-        verdict.summary = replace(summary, details={**summary.details, "via": tuple(via)})
+        verdict.summary = replace(summary, details={**(summary.details or {}), "via": tuple(via)})
         return verdict
 
     def _agreeing(self, sources: dict[str, Held], covariances: dict[str, Matrix], time: float) -> dict[str, set[str]]:

@@ -65,6 +65,7 @@ class LearnedLevel(Estimator):
         trust = 1.0 if learner is None else default_trust(learner)
         self.peers = [_peer(sensor, spec.sensors[sensor], trust, circle) for sensor in sorted(spec.sensors)]
         self.by_name = {peer.name: peer for peer in self.peers}
+        self.seats = [self.member[peer.name] for peer in self.peers]
         self.holders = [peer for peer in self.peers if peer.deadband]
         self.state = self.level = LevelState({peer.name: peer.dossier for peer in self.peers})
         self.level.panel.zero.unit = "°" if circle else spec.unit or ""
@@ -164,13 +165,13 @@ class LearnedLevel(Estimator):
             state.mean, state.variance = apply_learner(self.learner, state.mean, state.variance, taken)
 
     def _sit(self, time: float, bank: Bank) -> None:
-        timeouts, periods = self.timeouts(), []
-        for peer in self.peers:
-            presence = self.presence[peer.name]
-            peer.dossier.is_live = time < presence.usable + timeouts[peer.name] and presence.usable > -math.inf
-            periods.append(bank.usual_gap if peer.deadband else presence.period())
+        for index, peer in enumerate(self.peers):
+            member = self.seats[index]
+            presence = member.presence
+            peer.dossier.is_live = time < presence.usable + member.timeout and presence.usable > -math.inf
+            peer.period = bank.usual_gap if peer.deadband else presence.period()
         self.level.heard = 0
-        self.level.panel.sit(time, self.peers, periods, bank.mean, self.circle)
+        self.level.panel.sit(time, self.peers, bank.mean, self.circle)
 
     def _introduce(self, peer: Peer, bank: Bank) -> bool:
         """A newcomer is watched for a few readings before it counts, unless nobody else is there."""
@@ -222,7 +223,7 @@ class LearnedLevel(Estimator):
         sd = math.sqrt(variance + panel.systematic)
         is_opposed = self.circle > 0 and math.sqrt(panel.zero.variance) > OPPOSED * self.circle
         if panel.conflict.raised or panel.is_deserted or panel.zero.exceeds_accuracy or is_opposed:
-            return Summary(value, sd, Status.CONFLICT, conflict_reason(self.peers, panel, time, self.spec.unit))
+            return Summary(value, sd, Status.CONFLICT, conflict_reason(self.peers, panel, time, self.unit))
         return Summary(value, sd)
 
     def assess(self, sensor: str, time: float) -> SensorReport:
@@ -241,7 +242,7 @@ class LearnedLevel(Estimator):
             return SensorReport(SensorStatus.OK, trust, noise, nearest_turn(bias, 0.0, self.circle), None, gain)
         if dossier.fault in ("offset", "drifting"):
             bias += dossier.deviation
-        reason = sensor_reason(peer, panel, time, level, self.spec.unit)
+        reason = sensor_reason(peer, panel, time, level, self.unit)
         return SensorReport(SensorStatus(dossier.fault), 0.0, noise, nearest_turn(bias, 0.0, self.circle), reason, gain)
 
     def unlearn(self, sensor: str) -> None:

@@ -4,9 +4,10 @@ import heapq
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import groupby
 from operator import attrgetter
 from typing import Any, Final
+
+from mypy_extensions import mypyc_attr
 
 from fusion.engine.channel import Channel
 from fusion.engine.declarations import change_between, declarations
@@ -27,6 +28,50 @@ def log_order(output: Output) -> tuple[float, str]:
     return output.time, output.estimate or ""
 
 
+def _seniority(reading: Observation) -> tuple[str, bool]:
+    return reading.estimate or "", reading.value is None
+
+
+def _by_instant(observations: Iterable[Observation]) -> Iterator[list[Observation]]:
+    simultaneous: list[Observation] = []
+    for reading in observations:
+        if simultaneous and reading.time != simultaneous[0].time:
+            yield simultaneous
+            simultaneous = []
+        simultaneous.append(reading)
+    if simultaneous:
+        yield simultaneous
+
+
+class _Cell:
+    """A cell of a window that is still open in a replay, and the estimates that gather readings in it."""
+
+    def __init__(self, window: float, opened: float) -> None:
+        self.window = window
+        self.opened = opened
+        self.names: list[str] = []
+
+
+def _cell_for(cells: list[_Cell], window: float, now: float) -> _Cell:
+    for cell in cells:
+        if cell.window == window:
+            return cell
+    cells.append(_Cell(window, now))
+    return cells[-1]
+
+
+def _take_before(out: list[Output], time: float) -> list[Output]:
+    if len(out) > 1:
+        out.sort(key=log_order)
+    count = len(out)
+    while count and out[count - 1].time >= time:
+        count -= 1
+    taken = out[:count]
+    del out[:count]
+    return taken
+
+
+@mypyc_attr(allow_interpreted_subclasses=True)
 class BeliefManager:
     """Fuses observations into estimates. It has no I/O and no clock: time is always an argument.
 
@@ -60,10 +105,10 @@ class BeliefManager:
         """Takes readings in any order. Returns the records, events and skipped readings that follow from them."""
         out = self._take_farewells()
         batches: dict[str, list[Observation]] = {}
-        for _, simultaneous in groupby(sorted(observations, key=_by_time), _by_time):
+        for simultaneous in _by_instant(sorted(observations, key=_by_time)):
             self._address(simultaneous, batches, out)
         for name in sorted(batches):
-            self._apply(name, batches[name], out)
+            self._apply(name, batches[name], out, False)
         return self._counted(out)
 
     def advance(self, now: float) -> list[Output]:
@@ -79,35 +124,43 @@ class BeliefManager:
         return self._alarms[0][0] if self._alarms else math.inf
 
     def replay(self, observations: Iterable[Observation]) -> Iterator[Output]:
-        """Takes a log in order of time, and gives each instant's final record only, by time and then by name."""
+        """Takes a log in order of time, and gives each instant's final record only, by time and then by name.
+
+        Afterwards, only the log's last instant is still open to late readings.
+        """
         out = self._take_farewells()
         gathering: dict[str, list[Observation]] = {}
-        cells: dict[float, tuple[float, list[str]]] = {}  # for each window: when its cell opened, and who gathers in it
+        cells: list[_Cell] = []
         now = released = -math.inf
-        for now, simultaneous in groupby(observations, _by_time):
-            settled = now
-            for window, (opened, names) in list(cells.items()):
-                if cell_of(now, window) == cell_of(opened, window):
-                    settled = min(settled, opened)
-                    continue
-                del cells[window]
-                for name in names:
-                    self._apply(name, gathering.pop(name), out)
+        for simultaneous in _by_instant(observations):
+            now = settled = simultaneous[0].time
+            cells = self._close_cells(cells, now, gathering, out)
+            for cell in cells:
+                settled = min(settled, cell.opened)
             self._ring_alarms(now, gathering, out)
             if out and settled > released:
                 released = settled
-                out.sort(key=log_order)
-                count = len(out)
-                while count and out[count - 1].time >= settled:
-                    count -= 1
-                yield from self._counted(out[:count])
-                del out[:count]
+                for output in self._counted(_take_before(out, settled)):  # noqa: UP028, compiles to a plain loop
+                    yield output
             for name in self._address(simultaneous, gathering, out):
-                cells.setdefault(self._channels[name].spec.window, (now, []))[1].append(name)
+                _cell_for(cells, self._channels[name].timeline.window, now).names.append(name)
         for name, readings in gathering.items():
-            self._apply(name, readings, out)
+            self._apply(name, readings, out, False)
         self._ring_alarms(now, {}, out)
         yield from self._counted(sorted(out, key=log_order))
+
+    def _close_cells(
+        self, cells: list[_Cell], now: float, gathering: dict[str, list[Observation]], out: list[Output]
+    ) -> list[_Cell]:
+        """Applies the cells that `now` is past. Returns the others."""
+        still_open = []
+        for cell in cells:
+            if cell_of(now, cell.window) == cell_of(cell.opened, cell.window):
+                still_open.append(cell)
+            else:
+                for name in cell.names:
+                    self._apply(name, gathering.pop(name), out, True)
+        return still_open
 
     def latest(self, estimate: str) -> Record | None:
         """The estimate's last record, or `None` before its first reading."""
@@ -176,7 +229,7 @@ class BeliefManager:
         return out
 
     def _address(
-        self, simultaneous: Iterable[Observation], batches: dict[str, list[Observation]], out: list[Output]
+        self, simultaneous: list[Observation], batches: dict[str, list[Observation]], out: list[Output]
     ) -> list[str]:
         """Adds each reading to its estimates' batches. Returns the estimates that had no batch before."""
         opened: list[str] = []
@@ -187,7 +240,7 @@ class BeliefManager:
             else:
                 strangers.append(reading)
         # By name, so that the order of arrival does not choose who gets a fleet's last place.
-        for reading in sorted(strangers, key=lambda reading: (reading.estimate, reading.value is None)):
+        for reading in sorted(strangers, key=_seniority) if strangers else strangers:
             if reading.estimate in self._channels or self._admit(reading, out):
                 self._deliver(reading, batches, opened, out)
         return opened
@@ -196,14 +249,15 @@ class BeliefManager:
         self, reading: Observation, batches: dict[str, list[Observation]], opened: list[str], out: list[Output]
     ) -> None:
         if reading.estimate is None:
-            names = self._users.get(reading.sensor, [])
+            names = self._users.get(reading.sensor) or []
         else:
-            names = [reading.estimate] if reading.sensor in self._channels[reading.estimate].spec.sensors else []
+            names = [reading.estimate] if reading.sensor in self._channels[reading.estimate].estimator.member else []
         if not names:
             out.append(Skipped(reading.time, reading.estimate, reading.sensor, "unknown sensor"))
         for name in names:
-            if name in batches:
-                batches[name].append(reading)
+            batch = batches.get(name)
+            if batch is not None:
+                batch.append(reading)
             else:
                 batches[name] = [reading]
                 opened.append(name)
@@ -235,8 +289,8 @@ class BeliefManager:
         self._channels[name] = Channel(name, self._specs[fleet])
         self._sizes[fleet] += 1
 
-    def _apply(self, name: str, readings: list[Observation], out: list[Output]) -> None:
-        self._channels[name].observe(readings, out)
+    def _apply(self, name: str, readings: list[Observation], out: list[Output], is_final: bool) -> None:
+        self._channels[name].observe(readings, out, is_final)
         self._settle(name)
 
     def _settle(self, name: str) -> None:
@@ -251,7 +305,7 @@ class BeliefManager:
             self._alarm_at[name] = channel.due
             heapq.heappush(self._alarms, (channel.due, name))
 
-    def _ring_alarms(self, now: float, gathering: Mapping[str, object], out: list[Output]) -> None:
+    def _ring_alarms(self, now: float, gathering: dict[str, list[Observation]], out: list[Output]) -> None:
         """An estimate that is `gathering` an instant has not been silent; applying the instant sets its alarm again."""
         while self._alarms and self._alarms[0][0] < now:
             time, name = heapq.heappop(self._alarms)

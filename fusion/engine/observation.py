@@ -1,7 +1,9 @@
 """What goes into the engine."""
 
 from dataclasses import dataclass
-from typing import Final, TypeAlias
+from typing import Any, Final, TypeAlias
+
+from mypy_extensions import mypyc_attr
 
 Value: TypeAlias = float | tuple[float, ...] | str | None
 
@@ -12,6 +14,7 @@ EARLIEST_TIME: Final = -62_135_510_400.0
 LARGEST_VALUE: Final = 1e50
 
 
+@mypyc_attr(native_class=False)
 @dataclass(frozen=True, slots=True)
 class Provenance:
     """What a reading that is itself an estimate's record says beside its value. `via` names all that fed into it."""
@@ -25,7 +28,25 @@ class Provenance:
     geodetic: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+def _as_value(given: Any) -> Value:
+    """Takes any kind of number or sequence of numbers, such as NumPy's."""
+    if given is None:
+        return None
+    if isinstance(given, str):
+        return str(given)
+    try:
+        return (
+            tuple([float(part) for part in given])
+            if getattr(given, "ndim", hasattr(given, "__len__"))
+            else float(given)
+        )
+    except (TypeError, ValueError, OverflowError):
+        return repr(given)  # the estimate will refuse it, and say why
+
+
+# Made for every reading, so it is not frozen, and its `__init__` is written out where the compiler can see it.
+@mypyc_attr(serializable=True)
+@dataclass(slots=True, init=False)
 class Observation:
     """One reading of one sensor.
 
@@ -38,17 +59,37 @@ class Observation:
     sensor: str
     value: Value
     time: float
-    sd: float | None = None
-    trust: float = 1.0
-    estimate: str | None = None
-    covariance: tuple[tuple[float, ...], ...] | None = None
-    provenance: Provenance | None = None
-    offline: bool = False
+    sd: float | None
+    trust: float
+    estimate: str | None
+    covariance: tuple[tuple[float, ...], ...] | None
+    provenance: Provenance | None
+    offline: bool
 
-    def __post_init__(self) -> None:
-        if not EARLIEST_TIME <= self.time <= LATEST_TIME:
-            raise ValueError(f"time must be Unix seconds within the years 1 to 9999, not {self.time}")
-        if not 0 <= self.trust <= 1:
-            raise ValueError(f"trust must be from 0 to 1, not {self.trust}")
-        if self.sd is not None and not 0 <= self.sd <= LARGEST_VALUE:
-            raise ValueError(f"sd must be a finite number, 0 or more, not {self.sd}")
+    def __init__(
+        self,
+        sensor: str,
+        value: Any,
+        time: float,
+        sd: float | None = None,
+        trust: float = 1.0,
+        estimate: str | None = None,
+        covariance: Any = None,
+        provenance: Provenance | None = None,
+        offline: bool = False,
+    ) -> None:
+        if not EARLIEST_TIME <= time <= LATEST_TIME:
+            raise ValueError(f"time must be Unix seconds within the years 1 to 9999, not {time}")
+        if not 0 <= trust <= 1:
+            raise ValueError(f"trust must be from 0 to 1, not {trust}")
+        if sd is not None and not 0 <= sd <= LARGEST_VALUE:
+            raise ValueError(f"sd must be a finite number, 0 or more, not {sd}")
+        self.sensor = sensor
+        self.value = value if type(value) is float else _as_value(value)
+        self.time = float(time)
+        self.sd = None if sd is None else float(sd)
+        self.trust = float(trust)
+        self.estimate = estimate
+        self.covariance = None if covariance is None else tuple([tuple(map(float, row)) for row in covariance])
+        self.provenance = provenance
+        self.offline = offline

@@ -9,12 +9,19 @@ _TAG: Final = "@"
 # Loading builds only the engine's own dataclasses, whatever a saved file names.
 _OWN_MODULES: Final = ("fusion.confidence.", "fusion.models.", "fusion.trust.", "fusion.engine.")
 
+_field_names: Final[dict[type, list[str]]] = {}  # of each dataclass met so far
+
 
 def to_plain(value: Any) -> Any:
     """Takes numbers, text, lists, tuples, dictionaries with text keys, arrays, and dataclasses of these."""
+    names = _field_names.get(type(value))
+    if names is not None:
+        plain = {name: to_plain(getattr(value, name)) for name in names}
+        plain[_TAG] = f"{type(value).__module__}:{type(value).__name__}"
+        return plain
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else {_TAG: "float", "value": str(value)}
-    if value is None or isinstance(value, int | str):
+    if value is None or isinstance(value, (int, str)):
         return value
     if isinstance(value, list):
         return [to_plain(item) for item in value]
@@ -23,9 +30,8 @@ def to_plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {_TAG: "dict", "value": [[key, to_plain(item)] for key, item in value.items()]}
     if is_dataclass(value):
-        plain = {field.name: to_plain(getattr(value, field.name)) for field in fields(value)}
-        plain[_TAG] = f"{type(value).__module__}:{type(value).__name__}"
-        return plain
+        _field_names[type(value)] = [field.name for field in fields(value)]
+        return to_plain(value)
     return {_TAG: "array", "value": to_plain(value.tolist())}
 
 

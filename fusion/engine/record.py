@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any, Final, TypeAlias
+
+from mypy_extensions import mypyc_attr
 
 from fusion.engine.observation import Value
 
@@ -42,14 +44,30 @@ def rfc3339(time: float) -> str:
     return (_EPOCH + timedelta(seconds=time)).isoformat() + "Z"
 
 
-@dataclass(frozen=True, slots=True)
+# Reports and records are made at every instant, so like an observation they have an `__init__` that can be compiled.
+@mypyc_attr(serializable=True)
+@dataclass(slots=True, init=False)
 class SensorReport:
+    """What is known of one sensor. `reason` says what is wrong with it, if anything."""
+
     status: SensorStatus
     trust: float
-    noise: float | None = None
-    bias: float | None = None
-    reason: str | None = None
-    gain: float | None = None
+    noise: float | None
+    bias: float | None
+    reason: str | None
+    gain: float | None
+
+    def __init__(
+        self,
+        status: SensorStatus,
+        trust: float,
+        noise: float | None = None,
+        bias: float | None = None,
+        reason: str | None = None,
+        gain: float | None = None,
+    ) -> None:
+        self.status, self.trust, self.reason = status, trust, reason
+        self.noise, self.bias, self.gain = noise, bias, gain
 
     def to_dict(self) -> dict[str, Any]:
         report = {"status": self.status.value, "trust": self.trust, "noise": self.noise, "bias": self.bias}
@@ -60,7 +78,8 @@ class SensorReport:
         return report
 
 
-@dataclass(frozen=True, slots=True)
+@mypyc_attr(serializable=True)
+@dataclass(slots=True, init=False)
 class Record:
     """An estimate at one time. `details` holds the fields that its kind adds."""
 
@@ -72,9 +91,28 @@ class Record:
     kind: str
     status: Status
     expires: float | None
-    sensors: Mapping[str, SensorReport]
-    reason: str | None = None
-    details: Mapping[str, Any] = field(default_factory=dict)
+    sensors: dict[str, SensorReport]
+    reason: str | None
+    details: Mapping[str, Any]
+
+    def __init__(
+        self,
+        estimate: str,
+        time: float,
+        value: Value,
+        sd: float | tuple[float, ...] | None,
+        unit: str | None,
+        kind: str,
+        status: Status,
+        expires: float | None,
+        sensors: dict[str, SensorReport],
+        reason: str | None = None,
+        details: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.estimate, self.unit, self.kind = estimate, unit, kind
+        self.time, self.expires = time, expires
+        self.value, self.sd, self.details = value, sd, {} if details is None else details
+        self.status, self.reason, self.sensors = status, reason, sensors
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -95,6 +133,7 @@ class Record:
         return _ENCODER.encode(self.to_dict())
 
 
+@mypyc_attr(native_class=False)
 @dataclass(frozen=True, slots=True)
 class Event:
     """A change of status: of a sensor, or of the estimate itself where `sensor` is `None`."""
@@ -120,6 +159,7 @@ class Event:
         return _ENCODER.encode(self.to_dict())
 
 
+@mypyc_attr(native_class=False)
 @dataclass(frozen=True, slots=True)
 class Skipped:
     """A reading that was not used. `cause` is one of a few fixed phrases, and `detail` tells the rest."""

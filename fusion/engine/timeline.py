@@ -2,7 +2,6 @@
 
 import math
 from bisect import bisect_left
-from dataclasses import dataclass
 from typing import Any, Final
 
 from fusion.engine.estimator import Estimator
@@ -15,14 +14,16 @@ CHECKPOINT_SPACING: Final = 64
 MOST_OPEN_INSTANTS: Final = 10_000
 
 
-@dataclass(slots=True)
 class Instant:
     """Readings that count as simultaneous. `before` is the saved state that they were applied to, if it was kept."""
 
-    cell: float
-    time: float
-    readings: list[Observation]
-    before: Any = None
+    def __init__(self, cell: float, readings: list[Observation]) -> None:
+        self.cell = cell
+        self.readings = _canonical(readings)
+        self.time = -math.inf
+        for reading in readings:
+            self.time = max(self.time, reading.time)
+        self.before: Any = None
 
 
 def cell_of(time: float, window: float) -> float:
@@ -30,9 +31,8 @@ def cell_of(time: float, window: float) -> float:
 
 
 def _identity(reading: Observation) -> tuple[str, float, str]:
-    value = float(reading.value) if isinstance(reading.value, int) else reading.value
     notes = reading.sd, reading.trust, reading.covariance, reading.provenance, reading.offline
-    return reading.sensor, reading.time, repr((value, notes))
+    return reading.sensor, reading.time, repr((reading.value, notes))
 
 
 def _repeats(readings: list[Observation], known: list[Observation]) -> list[Observation]:
@@ -47,6 +47,8 @@ def _repeats(readings: list[Observation], known: list[Observation]) -> list[Obse
 
 def _canonical(readings: list[Observation]) -> list[Observation]:
     """One order for any arrival order, so that sums give the same bits. Exact repeats are dropped."""
+    if all(readings[index - 1].sensor < readings[index].sensor for index in range(1, len(readings))):
+        return readings
     by_sensor = {reading.sensor: reading for reading in readings}
     if len(by_sensor) == len(readings):
         return [by_sensor[sensor] for sensor in sorted(by_sensor)]
@@ -60,6 +62,7 @@ class Timeline:
     def __init__(self, estimator: Estimator) -> None:
         self.estimator = estimator
         self.window = estimator.spec.window
+        self.lateness = estimator.spec.lateness
         self.instants: list[Instant] = []
         self.newest = -math.inf
         self.closed = -math.inf  # the time of the last instant that can no longer be reopened
@@ -71,19 +74,22 @@ class Timeline:
     def is_too_late(self, time: float) -> bool:
         if time <= self.closed:
             return True
-        return time < self.newest - self.estimator.spec.lateness and self.cell(time) != self.cell(self.newest)
+        return time < self.newest - self.lateness and self.cell(time) != self.cell(self.newest)
 
-    def add(self, readings: list[Observation]) -> list[Observation]:
-        """Applies readings that share a cell and are not too late. Returns those that were repeats."""
+    def add(self, readings: list[Observation], is_final: bool) -> list[Observation]:
+        """Applies readings that share a cell and are not too late. Returns those that were repeats.
+
+        `is_final` promises that no later call will go back, which spares the checkpoints.
+        """
         cell = self.cell(readings[0].time)
         instants = self.instants
         if not instants or cell > instants[-1].cell:
-            instant = self._instant(cell, readings)
-            if not instants or self.since_checkpoint >= CHECKPOINT_SPACING:
-                instant.before, self.since_checkpoint = self.estimator.save(), 0
-                self._close_old_instants()
-            instants.append(instant)
-            self.since_checkpoint += 1
+            instant = Instant(cell, readings)
+            if is_final:
+                self.seal()
+                self.closed = instant.time
+            else:
+                self._keep_open(instant)
             self.estimator.update(instant.time, instant.readings)
             self.newest = instant.time
             return [] if len(instant.readings) == len(readings) else _repeats(readings, [])
@@ -91,7 +97,7 @@ class Timeline:
         index = bisect_left(instants, cell, key=lambda instant: instant.cell)
         joins = instants[index].cell == cell
         known = instants[index].readings if joins else []
-        revised = self._instant(cell, known + readings)
+        revised = Instant(cell, known + readings)
         if len(revised.readings) > len(known):
             revised.before = self._rewind(index)
             instants[index : index + joins] = [revised]
@@ -100,8 +106,12 @@ class Timeline:
             self._close_old_instants()
         return [] if len(revised.readings) == len(known) + len(readings) else _repeats(readings, known)
 
-    def _instant(self, cell: float, readings: list[Observation]) -> Instant:
-        return Instant(cell, max([reading.time for reading in readings]), _canonical(readings))
+    def _keep_open(self, instant: Instant) -> None:
+        if not self.instants or self.since_checkpoint >= CHECKPOINT_SPACING:
+            instant.before, self.since_checkpoint = self.estimator.save(), 0
+            self._close_old_instants()
+        self.instants.append(instant)
+        self.since_checkpoint += 1
 
     def _rewind(self, index: int) -> Any:
         """Returns the estimator to just before an instant, and gives that state."""
@@ -125,7 +135,7 @@ class Timeline:
         """The last checkpoint that precedes every instant that may still change."""
         if not self.instants:
             return 0
-        horizon = self.cell(self.newest - self.estimator.spec.lateness)
+        horizon = self.cell(self.newest - self.lateness)
         index = bisect_left(self.instants, horizon, key=lambda instant: instant.cell)
         index = max(index, len(self.instants) - MOST_OPEN_INSTANTS)
         while self.instants[index].before is None:
@@ -163,7 +173,7 @@ class Timeline:
             self.closed = self.newest
             return
         instants = from_plain(saved["instants"])
-        self.instants = [self._instant(self.cell(readings[0].time), readings) for readings in instants]
+        self.instants = [Instant(self.cell(readings[0].time), readings) for readings in instants]
         self.since_checkpoint = len(self.instants)
         if self.instants:
             self.instants[0].before = saved["before"]

@@ -60,7 +60,7 @@ class Panel:
     usual_level: float = 0.0
     level_variance: float = 0.0
 
-    def sit(self, time: float, peers: list[Peer], periods: list[float], level: float, circle: float) -> None:
+    def sit(self, time: float, peers: list[Peer], level: float, circle: float) -> None:
         """Meets about once for each round of readings. `circle` is the turn of an angle, or 0."""
         for peer in peers:
             self._settle(peer, circle)
@@ -75,7 +75,7 @@ class Panel:
             away = voters[0].dossier.shift.mean - self.centre
             self.systematic = away * away + self.zero.variance
         elif voters:
-            self._schedule(peers, periods)
+            self._schedule(peers, voters)
             self._compare(time, peers, voters, level)
 
     def _settle(self, peer: Peer, circle: float) -> None:
@@ -88,13 +88,12 @@ class Panel:
             dossier.calibration.count, away = SHIFT_MEMORY, 0.0
         dossier.shift.mean = self.centre + away
 
-    def _schedule(self, peers: list[Peer], periods: list[float]) -> None:
+    def _schedule(self, peers: list[Peer], voters: list[Peer]) -> None:
         """Every shift is averaged over the same stretch of time, so that a fast sensor's does not absorb the signal."""
-        usual = sorted([periods[i] for i in range(len(peers)) if peers[i].votes()] or periods)
+        usual = sorted([p.period for p in voters])
         period, total = usual[len(usual) // 2], 0.0
-        for index in range(len(peers)):
-            peer, own = peers[index], periods[index]
-            dossier = peer.dossier
+        for peer in peers:
+            dossier, own = peer.dossier, peer.period
             dossier.memory = SHIFT_MEMORY * max(period / own if period and own else 1.0, LEAST_MEMORY)
             dossier.share = dossier.memory * peer.voice() / dossier.last_noise if peer.votes() else 0.0
             total += dossier.share
@@ -167,9 +166,7 @@ class Panel:
         steady = [p for p in voters if p.dossier.shift.jumped_at < self.accord]
         suspects = [p for p in peers if p.dossier.is_live and p.dossier.fault in ("offset", "drifting")]
         borne_out = [
-            p
-            for p in voters
-            if any(self._agrees(s, p.dossier.shift.mean, p.dossier.shift.variance) for s in suspects)
+            p for p in voters if any(self._agrees(s, p.dossier.shift.mean, p.dossier.shift.variance) for s in suspects)
         ]
         novelty = [
             (level + p.dossier.shift.mean - self.usual_level) ** 2

@@ -65,6 +65,7 @@ class Peer:
         self.is_reference = False
         self.is_anchor = False  # its bias is known, so it fixes the zero
         self.has_known_gain = False
+        self.period = 0.0  # between its readings, as of this sitting
         self.dossier = Dossier()
 
     def is_new(self) -> bool:
