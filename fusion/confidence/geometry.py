@@ -59,7 +59,8 @@ class Fisher:
             return float(derivative(lambda step: function((point + step * direction) / (1 + step * point[world])))[0])
 
         gradient = np.array([towards(world) if point[world] else 0.0 for world in range(len(point))])
-        return gradient - point * float(gradient.sum())
+        tangent: Array = gradient - point * float(gradient.sum())
+        return tangent
 
     def _information(self, point: Array) -> Array:
         family = self.family

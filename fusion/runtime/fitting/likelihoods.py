@@ -70,7 +70,8 @@ class _Series:
                 table[code] = evidence.likelihood(self.distinct[code], self.states)
             except ValueError:
                 continue  # as in the engine, it is no evidence
-        return (table / table.max(axis=1, keepdims=True))[self.codes[chosen]]
+        scaled: Array = (table / table.max(axis=1, keepdims=True))[self.codes[chosen]]
+        return scaled
 
     def families(self) -> list[_Family]:
         """The models that suit these values, simplest first."""

@@ -27,9 +27,9 @@ def _index(label: Observation, states: Sequence[str]) -> int:
     if label.value is None:
         return -1
     value = cast(Reading, label.value)
-    for find in (lambda: position_among(value, states), lambda: position_among(value, [*map(str, range(len(states)))])):
+    for names in (states, [str(place) for place in range(len(states))]):
         try:
-            return find()
+            return position_among(value, names)
         except ValueError:
             continue
     raise InputError(f"--truth: {value!r}, at {rfc3339(label.time)}, is not one of the states: {', '.join(states)}")
