@@ -1,6 +1,73 @@
-"""Maps the three source folders to their import names."""
+"""Maps the three source folders to their import names, and compiles the hot modules where it can.
+
+FUSION_COMPILE=0 never compiles. FUSION_COMPILE=1 insists, and fails where there is no compiler.
+"""
+
+import os
+import sys
+from pathlib import Path
 
 from setuptools import find_packages, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import BaseError, CCompilerError
+
+# What runs for every reading. The same source is installed beside the compiled form, and works without it.
+COMPILED = [
+    "fusion/engine/channel.py",
+    "fusion/engine/estimator.py",
+    "fusion/engine/level_learned.py",
+    "fusion/engine/manager.py",
+    "fusion/engine/observation.py",
+    "fusion/engine/plain.py",
+    "fusion/engine/record.py",
+    "fusion/engine/timeline.py",
+    "fusion/models/angle.py",
+    "fusion/models/level.py",
+    "fusion/trust/consensus.py",
+    "fusion/trust/level/[a-z]*.py",
+    "fusion/trust/noise.py",
+    "fusion/trust/outliers.py",
+    "fusion/trust/presence.py",
+    "fusion/trust/repeats.py",
+    "fusion/trust/shift.py",
+    "fusion/trust/suspicion.py",
+]
+CHOICE = os.environ.get("FUSION_COMPILE", "")
+
+
+class BuildIfPossible(build_ext):
+    """Compiles every module or none, since they call each other directly."""
+
+    def run(self):
+        try:
+            super().run()
+        except (BaseError, CCompilerError, OSError) as error:
+            if CHOICE == "1":
+                raise
+            print(f"warning: installing plain Python, which is slower, because compiling failed: {error}")
+            for output in self.get_outputs():
+                Path(output).unlink(missing_ok=True)
+            self.extensions.clear()
+
+
+def extensions():
+    # In an editable install, compiled modules would hide every later edit.
+    is_wanted = CHOICE == "1" or (CHOICE != "0" and "bdist_wheel" in sys.argv)
+    if not is_wanted or sys.implementation.name != "cpython":
+        return []
+    from mypyc.build import mypycify
+
+    os.environ["MYPYPATH"] = "adapters"
+    paths = [str(path) for pattern in COMPILED for path in sorted(Path().glob(pattern))]
+    # A build has none of the project's dependencies, so only the compiled modules are checked.
+    options = ["--config-file=", "--ignore-missing-imports", "--follow-imports=silent", "--no-site-packages"]
+    modules = mypycify([*options, *paths], opt_level="2", debug_level="0", group_name="fusion.compiled")
+    if os.name == "posix":
+        # Fused multiply-add would round otherwise than Python does, and both builds are to give the same bits.
+        for module in modules:
+            module.extra_compile_args = [*module.extra_compile_args, "-ffp-contract=off", "-Wno-error"]
+    return modules
+
 
 setup(
     packages=[*find_packages(include=["fusion", "fusion.*"]), *find_packages("adapters"), "fusion_simulations"],
@@ -10,4 +77,6 @@ setup(
         "fusion_simulations": "simulations",
     },
     package_data={"": ["py.typed", "*.toml", "static/*"]},
+    ext_modules=extensions(),
+    cmdclass={"build_ext": BuildIfPossible},
 )
