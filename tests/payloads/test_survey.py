@@ -76,7 +76,9 @@ def test_a_draft_from_a_table_replays_it(tmp_path):
     log.write_text("time,Temp A (°C),Temp B (°F),RH,note,HumidityRatio\n" + rows, encoding="utf-8")
     assert fusion("init", log, "-o", out).returncode == 0
     records = map(json.loads, fusion("replay", log, "-c", out).stdout.splitlines())
-    assert {r["estimate"]: r["value"] for r in records} == pytest.approx({"temperature": 20, "humidity": 50, "humidity_ratio": 0.5})
+    assert {r["estimate"]: r["value"] for r in records} == pytest.approx(
+        {"temperature": 20, "humidity": 50, "humidity_ratio": 0.5}
+    )
     again = fusion("init", log, "-o", out)
     assert (again.returncode, "already exists" in again.stderr) == (2, True)
 
