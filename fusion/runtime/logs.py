@@ -1,7 +1,7 @@
 """Several logs as one stream in order of time, in bounded memory.
 
-A first pass finds each log's faults, its sensors and whether it is in order, before anything is written. A short log
-is then kept. A long one is read again as it is used, and goes through a sort on disk only if it is out of order.
+A first pass finds each log's faults, its sensors and whether it is in order, before anything is written. What it
+parsed waits in a spool; logs too long for that are parsed again. Only a log that is out of order is sorted.
 """
 
 import heapq
@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice, repeat
-from operator import attrgetter, le
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Final, NamedTuple, TypeAlias
 
@@ -18,10 +18,11 @@ from fusion.runtime.adapters import LogOptions, Message, Readings, Sample
 from fusion.runtime.errors import InputError
 from fusion.runtime.logfile import LogFile
 from fusion.runtime.sorting import by_time, in_time_order
+from fusion.runtime.spool import Spool
 from fusion.runtime.tally import Tally
 
-# Over all logs, this many readings (about 5 MB from a table) are kept from the first pass.
-KEPT_READINGS: Final = 50_000
+# About eight million readings. The temporary folder of a small device is often in its memory.
+LARGEST_SPOOL: Final = 256 * 2**20
 # Ten times the largest fleet that one process serves. More means that something else was taken for the names.
 MOST_SENSORS: Final = 1_000_000
 _BATCH: Final = 2_000
@@ -67,7 +68,8 @@ class _Log:
     first: float = math.inf
     last: float = -math.inf
     ordered: bool = True
-    kept: list[_Batch] | None = field(default_factory=list)
+    units: dict[str, str] = field(default_factory=dict)
+    spooled: tuple[int, int] = (0, 0)
 
 
 class _SilentTally(Tally):
@@ -88,6 +90,7 @@ class Logs:
         self.first, self.last = math.inf, -math.inf
         self._options, self._tally = options, tally
         self._logs: list[_Log] = []
+        self._spool: Spool | None = Spool()
 
     def samples(self) -> Iterator[Sample | Message]:
         """Everything, in order of time. Each call starts again."""
@@ -113,26 +116,37 @@ class Logs:
         log = _Log(LogFile(path))
         if self._options.by_file or any(name.startswith(_prefix(path)) for name in self._options.wanted):
             log.prefix = _prefix(path)
+        start = self._spool.size if self._spool else 0
         for batch in _read(log, self._options, self._tally):
-            times = batch.times if isinstance(batch, Readings) else [_time_of(item) for item in batch]
-            log.ordered = log.ordered and log.last <= times[0] and all(map(le, times, islice(times, 1, None)))
-            earliest, latest = (times[0], times[-1]) if log.ordered else (min(times), max(times))
+            times = list(batch.times) if isinstance(batch, Readings) else [_time_of(item) for item in batch]
+            in_order = sorted(times)
+            earliest, latest = in_order[0], in_order[-1]
+            log.ordered = log.ordered and log.last <= earliest and times == in_order
             log.first, log.last = min(log.first, earliest), max(log.last, latest)
             log.count += len(times)
             self.count += len(times)
-            if log.kept is not None and self.count <= KEPT_READINGS:
-                log.kept.append(batch)
-            else:
-                log.kept = None
-            self._survey(batch, log.names)
+            self._keep(batch)
+            self._survey(batch, log)
             if len(self.sensors) + len(self.topics) > MOST_SENSORS:
                 raise InputError(f"{log.file.name}: more than {MOST_SENSORS:,} sensors, the limit; split the log")
             progress(self.count)
+        log.spooled = (start, self._spool.size) if self._spool else (0, 0)
         self.first, self.last = min(self.first, log.first), max(self.last, log.last)
         if not log.count:
             self._options.notice(f"{log.file.name} has no readings")
         self._tell_of_namesakes(log)
         self._logs.append(log)
+
+    def _keep(self, batch: _Batch) -> None:
+        if self._spool is not None:
+            try:
+                # A fleet's units would outweigh the readings, and the log keeps them once.
+                self._spool.add(replace(batch, units={}) if isinstance(batch, Readings) else batch)
+                if self._spool.size <= LARGEST_SPOOL:
+                    return
+            except OSError:
+                pass
+            self._spool = None
 
     def _tell_of_namesakes(self, log: _Log) -> None:
         for other in self._logs:
@@ -143,12 +157,11 @@ class Logs:
                 )
                 return
 
-    def _survey(self, batch: _Batch, names: set[str]) -> None:
+    def _survey(self, batch: _Batch, log: _Log) -> None:
         if isinstance(batch, Readings):
             unsettled = set()
             for name, count in Counter(batch.names).items():
-                names.add(name)
-                if not self._meet(name, count, batch.units.get(name)).numeric:
+                if not self._meet(log, name, count, batch.units.get(name)).numeric:
                     unsettled.add(name)
             for name, value in zip(batch.names, batch.values, strict=True) if unsettled else ():
                 if name in unsettled and value is not None:
@@ -161,23 +174,33 @@ class Logs:
                 # The first few and the latest show a topic's fields well enough.
                 self.topics.setdefault(item.topic, [])[_EXAMPLES - 1 :] = [item]
                 continue
-            names.add(item.name)
-            sensor = self._meet(item.name, 1, item.unit)
+            sensor = self._meet(log, item.name, 1, item.unit)
             if item.value is not None and not sensor.numeric:
                 sensor.example = item.value
 
-    def _meet(self, name: str, count: int, unit: str | None) -> LoggedSensor:
+    def _meet(self, log: _Log, name: str, count: int, unit: str | None) -> LoggedSensor:
+        log.names.add(name)
+        if unit is not None:
+            log.units.setdefault(name, unit)
         sensor = self.sensors.get(name) or self.sensors.setdefault(name, LoggedSensor())
         sensor.count += count
         sensor.unit = sensor.unit or unit
         return sensor
 
     def _in_order(self, log: _Log) -> Iterator[Entry]:
-        quietly = replace(self._options, notice=lambda text: None)
-        batches = _read(log, quietly, _SilentTally()) if log.kept is None else log.kept
-        # A log that is still being written is taken as far as the first pass saw it.
-        entries = islice(chain.from_iterable(_entries(batch, log.file.name) for batch in batches), log.count)
-        return entries if log.ordered else in_time_order(entries)
+        if self._spool is not None:
+            batches = self._spool.pages(*log.spooled)
+        else:
+            batches = _read(log, replace(self._options, notice=lambda text: None), _SilentTally())
+        origin = Origin(log.file.name, log.units)
+        # The origin stays out of the sort, which would copy it into each page.
+        stand_in = origin if log.ordered else Origin("", {})
+        entries: Iterator[Entry] = chain.from_iterable(_entries(batch, stand_in) for batch in batches)
+        if self._spool is None:
+            entries = islice(entries, log.count)  # a log that is still being written, as far as the first pass saw it
+        if log.ordered:
+            return entries
+        return ((*entry[:6], entry[6] and origin) for entry in in_time_order(entries))
 
 
 def read_logs(
@@ -230,8 +253,8 @@ def _batches(items: Iterable[Readings | Sample | Message]) -> Iterator[_Batch]:
         yield loose
 
 
-def _entries(batch: _Batch, file: str) -> Iterable[Entry]:
+def _entries(batch: _Batch, origin: Origin) -> Iterable[Entry]:
     if isinstance(batch, Readings):
-        sds, trusts, origins = batch.sds or repeat(None), batch.trusts or repeat(1.0), repeat(Origin(file, batch.units))
-        return zip(batch.times, batch.names, batch.values, sds, trusts, batch.lines, origins, strict=False)
+        sds, trusts = batch.sds or repeat(None), batch.trusts or repeat(1.0)
+        return zip(batch.times, batch.names, batch.values, sds, trusts, batch.lines, repeat(origin), strict=False)
     return [(_time_of(i), i.topic if isinstance(i, Message) else i.name, i, None, 1.0, 0, None) for i in batch]

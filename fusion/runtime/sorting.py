@@ -1,12 +1,12 @@
 """Sorts more entries than fit in memory."""
 
 import heapq
-import pickle
-import tempfile
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from operator import itemgetter
-from typing import IO, Any, Final, TypeVar
+from typing import Any, Final, TypeVar
+
+from fusion.runtime.spool import Spool
 
 Timed = TypeVar("Timed", bound=tuple[Any, ...])
 
@@ -25,21 +25,17 @@ def in_time_order(entries: Iterable[Timed], run_length: int = RUN_LENGTH) -> Ite
     if len(run) < run_length:
         yield from run
         return
-    with tempfile.TemporaryFile(prefix="fusion-sort-") as file:
-        spans = []
-        while run:
-            start = file.tell()
+    spool, spans = Spool(), []
+    while run:
+        start = spool.size
+        try:
             for first in range(0, len(run), _PAGE_LENGTH):
-                pickle.dump(run[first : first + _PAGE_LENGTH], file, pickle.HIGHEST_PROTOCOL)
-            spans.append((start, file.tell()))
-            run.clear()
-            run = sorted(islice(source, run_length), key=by_time)
-        yield from heapq.merge(*(_read_run(file, *span) for span in spans), key=by_time)
-
-
-def _read_run(file: IO[bytes], position: int, end: int) -> Iterator[Any]:
-    while position < end:
-        file.seek(position)
-        page = pickle.load(file)
-        position = file.tell()
-        yield from page
+                spool.add(run[first : first + _PAGE_LENGTH])
+        except OSError as error:
+            raise OSError(
+                f"cannot sort the log in the temporary folder ({error.strerror}); set TMPDIR to one with more room"
+            ) from None
+        spans.append((start, spool.size))
+        run.clear()
+        run = sorted(islice(source, run_length), key=by_time)
+    yield from heapq.merge(*(chain.from_iterable(spool.pages(*span)) for span in spans), key=by_time)

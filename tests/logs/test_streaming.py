@@ -1,5 +1,6 @@
 """Order, memory and limits."""
 
+import csv
 import gzip
 import io
 import random
@@ -11,7 +12,9 @@ from collections import deque
 import pytest
 
 from fusion.runtime.errors import InputError
+from fusion.runtime.logs import LARGEST_SPOOL
 from fusion.runtime.sorting import RUN_LENGTH, in_time_order
+from fusion_adapters.logs.blocks import csv_blocks
 
 
 def table(times, columns=5):
@@ -32,9 +35,9 @@ def test_a_log_longer_than_a_run_comes_out_in_order(folder):
     assert [entry[:3] for entry in logs.entries()] == [(t, f"s{n}", t + 0.5) for t in range(count) for n in range(5)]
 
 
-def test_a_sorted_log_takes_no_more_memory_for_being_longer_and_no_disk(folder, monkeypatch):
-    monkeypatch.delattr(tempfile, "TemporaryFile")
-    monkeypatch.setattr("fusion.runtime.logs.KEPT_READINGS", 0)
+@pytest.mark.parametrize("largest_spool", [0, LARGEST_SPOOL])
+def test_a_sorted_log_takes_no_more_memory_for_being_longer(folder, monkeypatch, largest_spool):
+    monkeypatch.setattr("fusion.runtime.logs.LARGEST_SPOOL", largest_spool)
     peaks = []
     for readings in (40_000, 100_000):
         (path,) = folder.save(table(range(readings // 5)))
@@ -44,6 +47,30 @@ def test_a_sorted_log_takes_no_more_memory_for_being_longer_and_no_disk(folder, 
         tracemalloc.stop()
         assert last[0] == readings // 5 - 1
     assert peaks[1] < 1.3 * peaks[0]
+
+
+def test_a_sorted_log_needs_no_temporary_folder(folder, monkeypatch):
+    paths = folder.save(table(range(100)), table(range(100, 12_000)))
+    spooled = list(folder.read(*paths).logs.entries())
+    monkeypatch.setattr(tempfile, "tempdir", str(folder.path / "absent"))
+    assert list(folder.read(*paths).logs.entries()) == spooled
+    assert len(spooled) == 60_000
+
+
+def test_blocks_hold_what_the_csv_module_finds_wherever_the_pages_end():
+    rng = random.Random(3)
+    for _ in range(500):
+        cells = ["1", "", "a b", *rng.sample([" 2", '"x,y"', '"x\ny"', ",", "\n"], rng.randrange(3))]
+        text = "".join(",".join(rng.choices(cells, k=3)) + "\n" for _ in range(8))
+        lines, length = text.splitlines(keepends=True), rng.randint(1, 4)
+        pages = ["".join(lines[start : start + length]) for start in range(0, len(lines), length)]
+        reader, expected = csv.reader(lines, skipinitialspace=True), []
+        while reader.line_num < len(lines):
+            expected.append((reader.line_num + 1, next(reader)))
+        blocks = csv_blocks(pages, ",", "log")
+        assert [
+            (n, list(row)) for block in blocks for n, row in zip(block.lines, block.rows(), strict=True)
+        ] == expected
 
 
 def test_files_of_any_format_merge_by_time(folder):

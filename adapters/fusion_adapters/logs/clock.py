@@ -4,6 +4,8 @@ import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from itertools import repeat
+from operator import sub
 from typing import Final
 
 from fusion.engine.observation import EARLIEST_TIME, LATEST_TIME
@@ -29,6 +31,7 @@ _ROUNDED_EPOCH: Final = re.compile(r"1[.,]\d{1,5}E\+(?:09|12|15|18)")
 # Spreadsheets count days from 1899-12-30. These are the years 2000 to 2064.
 _SERIAL_ZERO: Final = datetime(1899, 12, 30)
 _SERIAL_DAYS: Final = (36_526, 60_000)
+_DAY: Final = timedelta(days=1)
 _EPOCH: Final = datetime(1970, 1, 1)
 _EPOCH_UTC: Final = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -92,31 +95,40 @@ class Clock:
     def plain(self, texts: Sequence[str]) -> list[float] | None:
         """The quick way, for a column that is all numbers of one unit or all ISO 8601."""
         try:
-            times = self._plain_dates(texts) if texts[0][4:5] == "-" else self._plain_numbers(texts)
+            # A long table gives each time once for each sensor.
+            if len(texts) > 1 and (texts[0] == texts[1] or texts[-1] == texts[-2]):
+                distinct = list(dict.fromkeys(texts))
+                return list(map(dict(zip(distinct, self._plain(distinct), strict=True)).__getitem__, texts))
+            return self._plain(texts)
         except (ValueError, TypeError, OverflowError):
             return None
-        sound = times and math.isfinite(sum(times)) and min(times) >= EARLIEST_TIME and max(times) <= LATEST_TIME
-        return times if sound else None
 
-    def _plain_numbers(self, texts: Sequence[str]) -> list[float] | None:
+    def _plain(self, texts: Sequence[str]) -> list[float]:
+        times = self._plain_dates(texts) if texts[0][4:5] == "-" else self._plain_numbers(texts)
+        if not (math.isfinite(sum(times)) and min(times) >= EARLIEST_TIME and max(times) <= LATEST_TIME):
+            raise ValueError("out of range")
+        return times
+
+    def _plain_numbers(self, texts: Sequence[str]) -> list[float]:
         if self._serial or "_" in "".join(texts) or dates.shape(texts[0]):
-            return None
+            raise ValueError("not plain numbers")
         numbers = list(map(float, texts))
-        unit = self._per_second or epoch_unit(min(numbers))
-        if self._per_second is None and (min(numbers) < 0 or unit != epoch_unit(max(numbers))):
-            return None
+        least = min(numbers)
+        unit = self._per_second or epoch_unit(least)
+        if self._per_second is None and (least < 0 or unit != epoch_unit(max(numbers))):
+            raise ValueError("not all of one unit")
         return numbers if unit == 1 else [number / unit for number in numbers]
 
-    def _plain_dates(self, texts: Sequence[str]) -> list[float] | None:
+    def _plain_dates(self, texts: Sequence[str]) -> list[float]:
+        if texts[0][13:14] == ".":
+            raise ValueError("not ISO 8601")
         moments = list(map(datetime.fromisoformat, texts))
         epoch = _EPOCH_UTC
         if moments[0].tzinfo is None:
-            if not isinstance(self._zone, timezone):
-                return None
+            epoch = _EPOCH + self._local.steady_offset(moments)
             self._tell_zone()
-            epoch = _EPOCH + self._zone.utcoffset(None)
         # Subtraction refuses to mix times that have a zone with times that have none.
-        return [(moment - epoch).total_seconds() for moment in moments]
+        return list(map(timedelta.total_seconds, map(sub, moments, repeat(epoch))))
 
     def read(self, raw: object, line: int) -> float:
         """Raises `ValueError` for what is no time, and `InputError` for one that is ambiguous."""
@@ -203,6 +215,19 @@ class _LocalTimes:
         if time != self._previous:
             self._step, self._previous = 0.0 if math.isnan(self._previous) else time - self._previous, time
         return time
+
+    def steady_offset(self, moments: Sequence[datetime]) -> timedelta:
+        """Raises `ValueError` if the clocks change within a day of the moments, which must then be read one by one."""
+        if isinstance(self._zone, timezone):
+            return self._zone.utcoffset(None)
+        start, end = min(moments) - _DAY, max(moments) + _DAY
+        days = (end - start).days + 2
+        if days > len(moments):
+            raise ValueError("too sparse to be worth it")
+        (offset,) = {self._zone.utcoffset(start + n * _DAY) for n in range(days)}
+        for moment in moments[-2:]:  # a repeated hour that follows is read by the last step
+            self.seconds(moment, 0)
+        return offset or timedelta()
 
     def _by_order(self, first: float, second: float) -> float:
         direction = -1 if self._step < 0 else 1

@@ -5,50 +5,20 @@ something odd in it is read cell by cell.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, compress, islice
-from typing import Any, Final, TypeAlias, TypeVar
+from itertools import chain, compress
+from typing import Any
 
 from fusion.runtime.adapters import LogOptions, Readings
 from fusion.runtime.errors import InputError
 from fusion.runtime.headings import folded, known_unit, split_unit
 from fusion.runtime.tally import Tally
 from fusion.runtime.units import conversion
+from fusion_adapters.logs.blocks import Block, Row, first_rows, rows_of
 from fusion_adapters.logs.clock import Clock
-from fusion_adapters.logs.layout import Layout, Measure, Row, filled_width, find_layout, is_comment
+from fusion_adapters.logs.collect import interleaved, spread
+from fusion_adapters.logs.layout import Layout, Measure, filled_width, find_layout, is_comment
 from fusion_adapters.logs.numbers import EMPTY, AmbiguousNumberError, Measured, Numbers
 from fusion_adapters.logs.spellings import Spellings, tidy_name
-
-Item = TypeVar("Item")
-# The line of each row, and the rows.
-Block: TypeAlias = tuple[Sequence[int], Sequence[Row]]
-
-# Enough to pass any title and to show the table's habits, and few enough to study cell by cell.
-SAMPLE_ROWS: Final = 200
-_SAMPLE_CELLS: Final = 20_000
-_BLOCK_CELLS: Final = 10_000
-
-
-def block_length(width: int) -> int:
-    return max(1, _BLOCK_CELLS // max(width, 1))
-
-
-def in_blocks(rows: Iterable[Row]) -> Iterator[Block]:
-    """For rows that are one line each."""
-    source, line, length = iter(rows), 1, 1
-    while block := list(islice(source, length)):
-        yield range(line, line + len(block)), block
-        line, length = line + len(block), block_length(max(map(len, block)))
-
-
-def first_rows(blocks: Iterable[Block]) -> list[Row]:
-    rows: list[Row] = []
-    cells = 0
-    for row in chain.from_iterable(block for _, block in blocks):
-        rows.append(row)
-        cells += len(row)
-        if len(rows) == SAMPLE_ROWS or (cells > _SAMPLE_CELLS and len(rows) >= SAMPLE_ROWS // 10):
-            break
-    return rows
 
 
 def read_grid(
@@ -61,25 +31,16 @@ def read_grid(
         options.notice(f"{name}: {notice}")
 
     def data() -> Iterator[Block]:
-        skipped = 0
-        for lines, rows in blocks():
-            above = min(layout.first - skipped, len(rows))
-            skipped += above
-            yield (lines[above:], rows[above:]) if above else (lines, rows)
+        above = layout.first
+        for block in blocks():
+            if above < len(block.lines):
+                yield block.after(above) if above else block
+            above = max(above - len(block.lines), 0)
 
     grid = _Grid(layout, sample[layout.first :], data, name, options, tally, likely_mark)
-    for lines, rows in data():
-        yield from grid.readings(lines, rows)
+    for block in data():
+        yield from grid.readings(block)
     grid.clock.finish()
-
-
-def _interleaved(columns: Sequence[Sequence[Item]]) -> Sequence[Item]:
-    if len(columns) == 1:
-        return columns[0]
-    cells: list[Any] = [None] * (len(columns) * len(columns[0]))
-    for position, column in enumerate(columns):
-        cells[position :: len(columns)] = column
-    return cells
 
 
 class _Grid:
@@ -99,7 +60,7 @@ class _Grid:
         self._rows_counted = 0
         self._wanted = {folded(split_unit(wanted)[0]) for wanted in options.wanted}
         self._units = {measure.name: measure.unit for measure in layout.measures if measure.unit and not self._naming}
-        self._names: dict[tuple[str, ...], list[str]] = {}
+        self._names: dict[str | tuple[str, ...], list[str]] = {}
         sample = [row for row in sample if not is_comment(row)]
         cells = (row[m.column] for row in sample for m in layout.measures if m.column < len(row))
         self._numbers = Numbers(cells, name, options, likely_mark)
@@ -113,27 +74,29 @@ class _Grid:
             options,
             heading,
             list(times(sample)),
-            lambda: times(chain.from_iterable(rows for _, rows in data())),
+            lambda: times(rows_of(data())),
             one_row_each=not self._naming,
         )
         named = (row for row in sample if len(row) > max(layout.keys, default=0))
         self._spellings = Spellings((_joined(row[key] for key in layout.keys) for row in named), name, options)
 
-    def readings(self, lines: Sequence[int], rows: Sequence[Row]) -> Iterator[Readings]:
-        layout, times = self._layout, None
-        if layout.time and set(map(len, rows)) == {self._width}:
-            columns = list(zip(*rows, strict=True))
+    def readings(self, block: Block) -> Iterator[Readings]:
+        layout, times, lines, columns = self._layout, None, block.lines, block.columns()
+        # Some loggers end each row with a separator.
+        if len(columns) > self._width and not any(map(any, columns[self._width :])):
+            columns = columns[: self._width]
+        if layout.time and len(columns) == self._width:
             texts = [columns[column] for column in layout.time]
             times = self.clock.plain(texts[0] if len(texts) == 1 else list(map(" ".join, zip(*texts, strict=True))))
             if layout.time != (0,) and "#" in "".join(columns[0]):
                 times = None
         if times is None:
-            times, lines, rows = self._timed(lines, rows)
+            times, lines, rows = self._timed(lines, block.rows())
             columns = list(zip(*rows, strict=True))
         if times:
             yield self._convert(times, lines, columns)
 
-    def _timed(self, lines: Sequence[int], rows: Sequence[Row]) -> tuple[list[float], list[int], list[Row]]:
+    def _timed(self, lines: Sequence[int], rows: Iterable[Row]) -> tuple[list[float], list[int], list[Row]]:
         """The rows that have a time, each at the table's width."""
         layout, width = self._layout, self._width
         times, kept_lines, kept = [], [], []
@@ -180,32 +143,38 @@ class _Grid:
     def _convert(self, times: Sequence[float], lines: Sequence[int], columns: Sequence[Row]) -> Readings:
         layout, measures = self._layout, self._layout.measures
         by_measure = [self._values(columns[measure.column], lines, measure) for measure in measures]
+        gaps = any(not all(values) and EMPTY in values for values in by_measure)
         if self._naming:
-            keys = list(zip(*(columns[column] for column in self._naming), strict=True))
-            for key in dict.fromkeys(keys):
-                if key not in self._names:
-                    self._meet(key)
-            names = list(chain.from_iterable(map(self._names.__getitem__, keys)))
+            names = self._named(columns)
             # A long table's row with an empty value still says that the sensor spoke.
-            if not measures[0].name and EMPTY in by_measure[0]:
+            if gaps and not measures[0].name:
                 by_measure[0] = [None if value == EMPTY else value for value in by_measure[0]]
         else:
             names = [measure.name for measure in measures] * len(times)
 
-        def spread(column: Sequence[Item]) -> Sequence[Item]:
-            return _interleaved([column] * len(measures))
-
-        values = list(_interleaved(by_measure))
-        sds = None if layout.sd is None else list(spread(self._annotation(layout.sd, columns, lines, None)))
-        trusts = None if layout.trust is None else spread(self._annotation(layout.trust, columns, lines, 1.0))
+        values, each = interleaved(by_measure), len(measures)
+        sds = None if layout.sd is None else list(spread(self._annotation(layout.sd, columns, lines, None), each))
+        trusts = None if layout.trust is None else spread(self._annotation(layout.trust, columns, lines, 1.0), each)
         if layout.unit is not None or self._numbers.met_units:
-            units = [""] * len(values) if layout.unit is None else spread(columns[layout.unit])
+            units = [""] * len(values) if layout.unit is None else spread(columns[layout.unit], each)
             self._settle_units(names, values, sds, units)
-        parts: list[Any] = [spread(times), names, values, spread(lines), sds, trusts]
-        if EMPTY in values or "" in names or any(map(_has_text, (sds, trusts))):
+        parts: list[Any] = [spread(times, each), names, values, spread(lines, each), sds, trusts]
+        keep = [value != EMPTY for value in values] if gaps else None
+        if (self._naming and not all(names)) or any(map(_has_text, (sds, trusts))):
             keep = [self._is_reading(*reading) for reading in zip(*(part or values for part in parts), strict=True)]
+        if keep is not None:
             parts = [part and list(compress(part, keep)) for part in parts]
         return Readings(parts[0], parts[1], parts[2], parts[3], self._units, parts[4], parts[5])
+
+    def _named(self, columns: Sequence[Row]) -> list[str]:
+        """The name of each reading, row by row."""
+        cells = [columns[column] for column in self._naming]
+        keys: Sequence[Any] = cells[0] if len(cells) == 1 else list(zip(*cells, strict=True))
+        if not self._names.keys() >= set(keys):
+            for key in dict.fromkeys(keys):
+                if key not in self._names:
+                    self._names[key] = self._meet((key,) if len(cells) == 1 else key)
+        return list(chain.from_iterable(map(self._names.__getitem__, keys)))
 
     def _is_reading(self, time: float, name: str, value: Any, line: int, sd: Any, trust: Any) -> bool:
         if value == EMPTY:
@@ -241,14 +210,16 @@ class _Grid:
             values = [f"{value.value:g} {value.unit}" if isinstance(value, Measured) else value for value in values]
         return [absent if value is None or value == EMPTY else value for value in values]
 
-    def _meet(self, key: tuple[str, ...]) -> None:
+    def _meet(self, key: tuple[str, ...]) -> list[str]:
         """Names the readings of the rows with this key. They get an empty name if a part of the key is missing."""
         member, sensor = list(map(tidy_name, key[: len(self._layout.member)])), key[len(self._layout.member) :]
         name = self._spellings.usual(_joined(sensor))
         measures = self._layout.measures
         names = ["/".join([*member, _joined((name, measure.name))]) for measure in measures]
-        self._names[key] = names if all(member) and (name or not sensor) else [""] * len(measures)
-        self._units.update((n, m.unit) for n, m in zip(self._names[key], measures, strict=True) if m.unit)
+        if not all(member) or (sensor and not name):
+            return [""] * len(measures)
+        self._units.update((n, m.unit) for n, m in zip(names, measures, strict=True) if m.unit)
+        return names
 
     def _settle_units(self, names: Sequence[str], values: list[Any], sds: list[Any] | None, units: Row) -> None:
         """Brings each reading that states its unit to the first unit that its sensor had."""

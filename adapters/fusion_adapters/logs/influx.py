@@ -11,10 +11,9 @@ from fusion.runtime.headings import known_unit
 from fusion.runtime.tally import Tally
 from fusion.runtime.values import parse_time, parse_value
 from fusion_adapters.logs import text
+from fusion_adapters.logs.blocks import Row, csv_blocks
 from fusion_adapters.logs.clock import Clock
 from fusion_adapters.logs.collect import Reading, collected
-from fusion_adapters.logs.layout import Row
-from fusion_adapters.logs.table import csv_blocks
 from fusion_adapters.payloads.line_protocol import parse_line
 
 _ANNOTATED: Final = re.compile(rb"\s*(?:#(?:group|datatype|default|constant)[, ]|,result,table,)")
@@ -84,8 +83,8 @@ class AnnotatedCsvReader:
         def readings() -> Iterator[Reading]:
             annotations: dict[str, Row] = {}
             columns: list[_Column] | None = None
-            for lines, rows in csv_blocks(text.lines(file, name), ",", name):
-                for line, row in zip(lines, rows, strict=True):
+            for block in csv_blocks(text.pages(file, name), ",", name):
+                for line, row in zip(block.lines, block.rows(), strict=True):
                     if not any(row):
                         continue
                     if row[0].startswith("#"):

@@ -1,10 +1,10 @@
 """JSON Lines: an annotated observation with its `sensor` on each line, or a `time` and a key for each sensor."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import islice
+from itertools import chain, count, islice
 from typing import Any, BinaryIO, Final, TypeAlias
 
 from fusion.runtime.adapters import LogOptions, Readings, Sample
@@ -13,10 +13,10 @@ from fusion.runtime.headings import folded
 from fusion.runtime.tally import Tally
 from fusion.runtime.values import leaves, parse_value
 from fusion_adapters.logs import text
+from fusion_adapters.logs.blocks import SAMPLE_ROWS
 from fusion_adapters.logs.clock import Clock, time_rank
-from fusion_adapters.logs.collect import BLOCK_LENGTH
-from fusion_adapters.logs.documents import documents
-from fusion_adapters.logs.grid import SAMPLE_ROWS
+from fusion_adapters.logs.collect import interleaved, spread
+from fusion_adapters.logs.documents import document_pages, documents
 from fusion_adapters.logs.layout import SENSOR_NAMES, VALUE_NAMES, member_columns
 from fusion_adapters.logs.spellings import Spellings
 from fusion_adapters.payloads import annotated
@@ -66,28 +66,32 @@ class JsonLinesReader:
             tally.skip("malformed", f"{name} line {line}", problem)
 
         records = _Records(file, name, options)
-        block: list[_Reading] = []
-        for count, (line, document) in enumerate(documents(file, name, skip)):
-            try:
-                found = records.readings(document, line, count)
-            except InputError:
-                raise
-            except (ValueError, RecursionError) as error:
-                skip(line, str(error))
+        for lines, page in document_pages(file, name, skip):
+            if (whole := records.plain(page, lines)) is not None:
+                yield whole
                 continue
-            if isinstance(found, Sample) or len(block) >= BLOCK_LENGTH:
-                yield from _drained(block)
-            if isinstance(found, Sample):
-                yield found
-            else:
-                block += found
-        yield from _drained(block)
+            block: list[_Reading] = []
+            for line, document in zip(lines, page, strict=True):
+                try:
+                    found = records.readings(document, line)
+                except InputError:
+                    raise
+                except (ValueError, RecursionError) as error:
+                    skip(line, str(error))
+                    continue
+                if isinstance(found, Sample):
+                    yield from _drained(block)
+                    yield found
+                else:
+                    block += found
+            yield from _drained(block)
         records.clock.finish()
 
 
 class _Records:
     def __init__(self, file: BinaryIO, name: str, options: LogOptions) -> None:
         self._name, self._period = name, options.period
+        self._counter = count()
         self._shape_of = lru_cache(_SHAPES_REMEMBERED)(lambda keys: _shape(keys, options))
 
         def shaped() -> Iterator[tuple[dict[str, Any], _Shape]]:
@@ -109,12 +113,37 @@ class _Records:
         self._spellings = Spellings(sensors, name, options)
         self._names_sensors = bool(sensors)
 
-    def readings(self, document: Any, line: int, count: int) -> list[_Reading] | Sample:
+    def plain(self, page: Sequence[Any], lines: Sequence[int]) -> Readings | None:
+        """The quick way, for records that all have the same keys, and a bare number for each reading."""
+        if self._period or set(map(type, page)) != {dict} or len(set(map(tuple, page))) != 1:
+            return None
+        shape = self._shape_of(tuple(page[0]))
+        if shape.time is None or shape.member or shape.annotations:
+            return None
+        columns = {key: [document[key] for document in page] for key in page[0]}
+        stamps = columns.pop(shape.time)
+        if shape.sensor is not None and shape.value is not None:
+            sensors, measures = columns[shape.sensor], [columns[shape.value]]
+            if set(map(type, sensors)) != {str} or not all(map(str.strip, set(sensors))):
+                return None
+            usual = {sensor: self._spellings.usual(_name(sensor)) for sensor in dict.fromkeys(sensors)}
+            names = list(map(usual.__getitem__, sensors))
+        elif shape.sensor is None and shape.value is None:
+            names, measures = list(columns) * len(page), list(columns.values())
+        else:
+            return None
+        if not measures or not set(map(type, chain(*measures))) <= {float, int}:
+            return None
+        if (times := self.clock.plain(list(map(str, stamps)))) is None:
+            return None
+        return Readings(spread(times, len(measures)), names, interleaved(measures), spread(lines, len(measures)), {})
+
+    def readings(self, document: Any, line: int) -> list[_Reading] | Sample:
         """A `Sample` is for a reading with more to it than a block has room for."""
         if not isinstance(document, dict):
             raise ValueError("each line must be a JSON object with a `time`")
         shape = self._shape_of(tuple(document))
-        time = count * self._period if self._period else self.clock.read(document.get(shape.time), line)
+        time = next(self._counter) * self._period if self._period else self.clock.read(document.get(shape.time), line)
         member = "".join([_name(document[key]) + "/" for key in shape.member])
         sensor = None if shape.sensor is None else self._spellings.usual(_name(document[shape.sensor]))
         if sensor is None and shape.value is not None and self._names_sensors:

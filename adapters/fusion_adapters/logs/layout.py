@@ -4,17 +4,16 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Final, TypeAlias
+from typing import Final
 
 from fusion.runtime.adapters import LogOptions
 from fusion.runtime.errors import InputError, suggestion
 from fusion.runtime.headings import folded, known_unit, split_unit, without_brackets
 from fusion_adapters.logs import dates
+from fusion_adapters.logs.blocks import Row
 from fusion_adapters.logs.clock import time_rank
 from fusion_adapters.logs.numbers import is_number
 from fusion_adapters.logs.spellings import tidy_name
-
-Row: TypeAlias = Sequence[str]
 
 # A spreadsheet's own limit.
 MOST_COLUMNS: Final = 16_384

@@ -78,7 +78,7 @@ class Numbers:
                 return None
             cells = text.replace(",", ".").split("\n")
         try:
-            return [float(cell) if cell else EMPTY for cell in cells] if "" in cells else list(map(float, cells))
+            return list(map(float, cells)) if all(cells) else [float(cell) if cell else EMPTY for cell in cells]
         except ValueError:
             return None
 

@@ -12,7 +12,8 @@ from fusion.runtime.adapters import LogOptions, Readings
 from fusion.runtime.errors import InputError, suggestion
 from fusion.runtime.logfile import check_unpacked_size
 from fusion.runtime.tally import Tally
-from fusion_adapters.logs.grid import Block, block_length, first_rows, in_blocks, read_grid
+from fusion_adapters.logs.blocks import Block, block_length, first_rows, in_blocks
+from fusion_adapters.logs.grid import read_grid
 from fusion_adapters.logs.layout import find_layout
 
 # A workbook's texts are held in memory. A million rows of times, all stored as text, take 40 MiB.

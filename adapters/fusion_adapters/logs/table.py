@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, islice
+from itertools import chain, islice
 from typing import BinaryIO, Final
 
 from fusion.runtime.adapters import LogOptions, Readings
@@ -12,8 +12,9 @@ from fusion.runtime.errors import InputError
 from fusion.runtime.logfile import HEAD_BYTES, wide_encoding
 from fusion.runtime.tally import Tally
 from fusion_adapters.logs import text
-from fusion_adapters.logs.grid import Block, block_length, in_blocks, read_grid
-from fusion_adapters.logs.layout import Row, is_comment, is_data
+from fusion_adapters.logs.blocks import Block, Row, csv_blocks, in_blocks
+from fusion_adapters.logs.grid import read_grid
+from fusion_adapters.logs.layout import is_comment, is_data
 
 _SEPARATORS: Final = "\t;,|"
 _SEPARATOR_HINT: Final = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
@@ -45,10 +46,9 @@ class TableReader:
         separator, width = _separator(head)
 
         def blocks() -> Iterator[Block]:
-            lines = text.lines(file, name)
             if separator is None:
-                return in_blocks(_words(lines, _word_pattern(head)))
-            return _checked(csv_blocks(lines, separator, name), separator, width, name)
+                return in_blocks(_words(text.lines(file, name), _word_pattern(head)))
+            return _checked(csv_blocks(text.pages(file, name), separator, name), separator, width, name)
 
         if head and [cell.strip('" \n') for cell in head[0].split(",")][:3] == ["entity_id", "state", "last_changed"]:
             options.notice(
@@ -59,35 +59,15 @@ class TableReader:
         yield from read_grid(blocks, name, options, tally, "comma" if separator == ";" else None)
 
 
-def csv_blocks(lines: Iterable[str], separator: str, name: str) -> Iterator[Block]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    length = 1
-    while True:
-        start, rows = reader.line_num + 1, list[Row]()
-        try:
-            rows.extend(islice(reader, length))
-        except csv.Error:
-            raise InputError(
-                f"{name} line {start + len(rows)}: a cell is longer than {csv.field_size_limit():,} characters, "
-                "the limit; is a quotation mark left open?"
-            ) from None
-        if not rows:
-            return
-        if reader.line_num + 1 - start == len(rows):
-            yield range(start, start + len(rows)), rows
-        else:
-            yield list(accumulate((1 + "".join(row).count("\n") for row in rows[:-1]), initial=start)), rows
-        length = min(block_length(max(map(len, rows))), 4 * length)
-
-
 def _checked(blocks: Iterable[Block], separator: str, width: int, name: str) -> Iterator[Block]:
     """A quotation mark that is left open would swallow the rows after it without a word."""
-    for lines, rows in blocks:
-        for line, row in () if isinstance(lines, range) else zip(lines, rows, strict=True):
-            inner = (text.split(separator) for cell in row for text in cell.split("\n")[1:])
-            if any(len(cells) >= width > 1 and any(map(is_data, cells)) for cells in inner):
-                raise InputError(f"{name} line {line}: a quotation mark is left open; close it or remove it")
-        yield lines, rows
+    for block in blocks:
+        if not block.by_column and "\n" in "".join(chain.from_iterable(block.cells)):
+            for line, row in zip(block.lines, block.rows(), strict=True):
+                inner = (text.split(separator) for cell in row for text in cell.split("\n")[1:])
+                if any(len(cells) >= width > 1 and any(map(is_data, cells)) for cells in inner):
+                    raise InputError(f"{name} line {line}: a quotation mark is left open; close it or remove it")
+        yield block
 
 
 def _require_text(head: bytes, name: str) -> None:

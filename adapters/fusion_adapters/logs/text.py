@@ -39,20 +39,22 @@ def chunks(file: BinaryIO) -> Iterator[str]:
 
 
 def lines(file: BinaryIO, name: str) -> Iterator[str]:
-    return chain.from_iterable(_whole_lines(file, name))
+    return chain.from_iterable(map(io.StringIO, pages(file, name)))
 
 
-def _whole_lines(file: BinaryIO, name: str) -> Iterator[io.StringIO]:
+def pages(file: BinaryIO, name: str) -> Iterator[str]:
+    """The text in parts that each hold some whole lines."""
     rest, number = "", 1
     for chunk in chunks(file):
         whole, end, partial = chunk.rpartition("\n")
         if len(rest) + len(chunk.partition("\n")[0]) > LONGEST_LINE:
             raise InputError(f"{name} line {number}: longer than {LONGEST_LINE:,} characters, the limit; is it a log?")
         if end:
-            yield io.StringIO(rest + whole + end)
+            yield rest + whole + end
             rest, number = "", number + chunk.count("\n")
         rest += partial
-    yield io.StringIO(rest)
+    if rest:
+        yield rest
 
 
 def head_lines(head: bytes, most: int = 50) -> list[str]:
