@@ -24,6 +24,9 @@ _SMALLEST_SCALE: Final = 1e-4  # of the largest coordinate, so that one passing 
 _EXPLICIT_EVALUATIONS: Final = 2_000  # a flow that needs more is probably stiff
 _LARGEST_IMPLICIT: Final = 200  # coordinates; an implicit step factorises a dense Jacobian
 _AT_REST: Final = 100  # tolerances; an explicit method jitters by a few about a fixed point
+_JITTER: Final = 1.5  # from one span to the next, jitter stays about the same and a drift doubles
+# Of the tolerance. Radau's own default lies below the noise of a numerical field, where Newton's method never ends.
+_NEWTON_TOLERANCE: Final = 0.03
 _ESCAPED: Final = 1e30  # times its first size
 
 
@@ -87,7 +90,7 @@ class Trajectory:
             span = min(span, time - elapsed)
             before, excursion = excursion, self._advance(span)
             # A slow drift doubles with the span, however small it is.
-            if excursion <= before <= _AT_REST * self.tolerance * self._size():
+            if before <= _AT_REST * self.tolerance * self._size() and excursion <= _JITTER * before:
                 break
             elapsed += span
             span = elapsed
@@ -108,6 +111,7 @@ class Trajectory:
             implicit = self._implicit()
             method = Radau if implicit else DOP853
             solver = method(self._trial, done, self.point, span, rtol=self.tolerance, atol=self.tolerance * self.scale)
+            solver.newton_tol = _NEWTON_TOLERANCE
             while solver.status == "running" and self._implicit() == implicit:
                 try:
                     with np.errstate(all="ignore"):

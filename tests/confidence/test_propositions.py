@@ -296,6 +296,15 @@ def test_full_confidence_beside_partial_confidence_is_the_limit_of_a_growing_wei
     close(fc.integrate(fc.Boltzmann(), evidence, prior), fc.oplus(fc.Boltzmann(), evidence, prior), 1e-5)
 
 
+def test_the_noise_of_a_numerical_field_stalls_neither_a_rest_nor_a_stiff_flow():
+    ratios = SimpleNamespace(domain=fc.Fractional(), chart=fc.Vectors(), update=lambda z, a, x: x * (z / x) ** a)
+    close(fc.flow(fc.vector_field(ratios, 100), 1e4, 99.0, stiff=True, budget=2000), 100, 1e-6)
+
+
+def test_a_slow_drift_is_not_taken_for_a_rest():
+    close(fc.flow(lambda x: [1, 1e-12] * (1 - x), math.inf, np.array([0.0, 0.5]), stiff=True), [1, 1], 1e-6)
+
+
 def test_gradient_learners_on_a_stiff_quadratic():
     curvature = np.array([1.0, 1e5])
 
