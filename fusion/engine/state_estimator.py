@@ -183,7 +183,8 @@ class StateEstimator(Estimator):
         if parties:
             # Counting readings would let the faster sensor win a dispute that nothing settles.
             opinions = self._relaxed(np.array([self.state.witnesses[sensor].opinion for sensor in parties]), elapsed)
-            probabilities, lowest, highest = opinions.mean(axis=0), opinions.min(axis=0), opinions.max(axis=0)
+            probabilities = np.average(opinions, axis=0, weights=[self._voice(sensor) for sensor in parties])
+            lowest, highest = opinions.min(axis=0), opinions.max(axis=0)
         elif focal is not None:
             lowest, highest = np.zeros(size), np.zeros(size)
             for members, share in focal:

@@ -90,13 +90,8 @@ class _Filter:
         return total / max(1, int((self.truth >= 0).sum()))
 
 
-def choose_confidence(
-    tracks: Sequence[Track], times: Array, truth: Indices, chain: Chain, learner: StateLearner
-) -> tuple[list[float], float]:
-    """The trusts and the doubt. `times` are the instants, and `truth` each one's state or −1."""
-    replica = _Filter(tracks, times, truth, chain, learner)
-    # Only a tempered learner can take 1: for the others it is full confidence, which nothing can undo.
-    grid = np.array(_TRUSTS if is_tempered(learner.learner) else _TRUSTS[:-1])
+def _search(replica: _Filter, choices: Array) -> tuple[Array, int]:
+    """The best trusts, by coordinate descent, and the doubt's index. `choices` has a column for each sensor."""
 
     def best(candidates: Array) -> tuple[Array, float, Array]:
         losses = replica.losses(candidates)
@@ -104,15 +99,31 @@ def choose_confidence(
         return candidates[row], float(losses[row].min()), losses[row]
 
     # One trust for all comes first, so that sensors which are alike end up alike.
-    trusts, loss, by_doubt = best(np.repeat(grid[:, None], len(tracks), axis=1))
+    trusts, loss, by_doubt = best(choices)
     for _ in range(_SWEEPS):
         before = loss
-        for sensor in range(len(tracks)):
-            candidates = np.tile(trusts, (len(grid), 1))
-            candidates[:, sensor] = grid
+        for sensor, column in enumerate(choices.T):
+            candidates = np.tile(trusts, (len(np.unique(column)), 1))
+            candidates[:, sensor] = np.unique(column)
             found = best(candidates)
             if found[1] < (1 - _WORTH_A_CHANGE) * loss:
                 trusts, loss, by_doubt = found
         if loss == before:
             break
-    return trusts.tolist(), _DOUBTS[int(np.argmax(by_doubt <= (1 + _WORTH_A_CHANGE) * loss))]
+    return trusts, int(np.argmax(by_doubt <= (1 + _WORTH_A_CHANGE) * loss))
+
+
+def choose_confidence(
+    tracks: Sequence[Track], times: Array, truth: Indices, chain: Chain, learner: StateLearner
+) -> tuple[list[float], float]:
+    """The trusts and the doubt. `times` are the instants, and `truth` each one's state or −1."""
+    replica = _Filter(tracks, times, truth, chain, learner)
+    # Only a tempered learner can take 1: for the others it is full confidence, which nothing can undo.
+    grid = np.array(_TRUSTS if is_tempered(learner.learner) else _TRUSTS[:-1])[:, None]
+    _, doubt = _search(replica, np.repeat(grid, len(tracks), axis=1))
+    # Beside a better sensor, one that lags or errs for hours can have any trust at no cost. It would then dispute with
+    # that sensor as an equal, and mislead in its absence. So none gets more than it could bear alone.
+    alone = [replica.losses(grid * only)[:, doubt] for only in np.eye(len(tracks))]
+    bearable = [grid[losses <= (1 + _WORTH_A_CHANGE) * losses.min()].max() for losses in alone]
+    trusts, doubt = _search(replica, np.minimum(grid, bearable))
+    return trusts.tolist(), _DOUBTS[doubt]
