@@ -1,0 +1,102 @@
+"""`fusion replay` from CSV to CSV as a whole process, beside a FilterPy script and beside a log ten times as long.
+
+python benchmarks/replay.py
+"""
+
+import math
+import os
+import random
+import subprocess
+import sys
+import tempfile
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import NamedTuple
+
+from rows import Row
+
+READINGS = 1_000_000
+# The bias and the noise of each sensor, in °C.
+SENSORS = {"a": (0.0, 0.05), "b": (0.2, 0.1), "c": (-0.1, 0.1), "d": (0.1, 0.2), "e": (-0.3, 0.3)}
+# Other work on the machine only ever adds time, so the least of some runs is taken.
+REPEATS = 3
+# Memory counts as flat if ten times the readings add no more than this share.
+FLAT = 0.1
+PEER = Path(__file__).with_name("peer_replay.py")
+# A child's peak memory starts from its parent's, so a small process stands between.
+METER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6)
+"""
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+
+
+def write_log(path: Path, readings: int) -> None:
+    """A row a second, of a daily cycle and a slow wander."""
+    rng, start, wander = random.Random(1), datetime(2026, 3, 10), 0.0
+    with path.open("w", encoding="utf-8") as log:
+        log.write(f"time,{','.join(SENSORS)}\n")
+        for second in range(readings // len(SENSORS)):
+            wander += rng.gauss(0, 0.002)
+            truth = 20 + 3 * math.sin(math.tau * second / 86_400) + wander
+            cells = ",".join(f"{truth + rng.gauss(*errors):.2f}" for errors in SENSORS.values())
+            log.write(f"{(start + timedelta(seconds=second)).isoformat()}Z,{cells}\n")
+
+
+def cost(program: list[str | Path], out: Path, readings: int) -> Cost:
+    """Processor time, user and system. Idle BLAS threads would add to it by spinning."""
+    command = [sys.executable, "-c", METER, sys.executable, *program, out]
+    done = subprocess.run(command, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"}, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    with out.open("rb") as written:
+        if (rows := sum(1 for _ in written) - 1) != readings // len(SENSORS):
+            raise RuntimeError(f"{program} wrote {rows:,} rows for {readings:,} readings")
+    return Cost(*map(float, done.stdout.split()))
+
+
+def measure() -> list[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        log, long_log, out = (Path(folder, name) for name in ("log.csv", "long.csv", "out.csv"))
+        write_log(log, READINGS)
+        write_log(long_log, 10 * READINGS)
+        runs = [
+            (
+                cost(["-m", "fusion", "replay", log, "-o"], out, READINGS),
+                cost([PEER, log], out, READINGS),
+                cost(["-m", "fusion", "replay", long_log, "-o"], out, 10 * READINGS),
+            )
+            for _ in range(REPEATS)
+        ]
+    ours, peer, longer = map(min, zip(*runs, strict=True))
+    speed, growth = peer.seconds / ours.seconds, longer.seconds / ours.seconds
+    swelling = longer.megabytes / ours.megabytes
+    return [
+        Row(
+            work=f"Replay {READINGS:,} readings of {len(SENSORS)} sensors, CSV to CSV",
+            fusion=f"{ours.seconds:.1f} s",
+            peer=f"{peer.seconds:.1f} s (FilterPy)",
+            result=f"{speed:.1f} times as fast",
+            target="3 times as fast",
+            met=speed >= 3,
+        ),
+        Row(
+            work="Replay ten times the readings",
+            fusion=f"{longer.seconds:.1f} s, {longer.megabytes:.0f} MB",
+            peer=f"{ours.seconds:.1f} s, {ours.megabytes:.0f} MB (itself)",
+            result=f"{growth:.1f} times the time, {swelling:.2f} times the memory",
+            target="at most 12 times the time, memory flat",
+            met=growth <= 12 and swelling <= 1 + FLAT,
+        ),
+    ]
+
+
+if __name__ == "__main__":
+    for row in measure():
+        print(row)
