@@ -13,6 +13,7 @@ from setuptools.errors import BaseError, CCompilerError
 
 # What runs for every reading. The same source is installed beside the compiled form, and works without it.
 COMPILED = [
+    "adapters/fusion_adapters/csv_writer.py",
     "fusion/engine/channel.py",
     "fusion/engine/estimator.py",
     "fusion/engine/level_learned.py",
@@ -23,6 +24,7 @@ COMPILED = [
     "fusion/engine/timeline.py",
     "fusion/models/angle.py",
     "fusion/models/level.py",
+    "fusion/runtime/observing.py",
     "fusion/trust/consensus.py",
     "fusion/trust/level/[a-z]*.py",
     "fusion/trust/noise.py",

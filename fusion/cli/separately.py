@@ -13,9 +13,10 @@ from typing import Final, TypeAlias
 from fusion.cli.terminal import write_records
 from fusion.runtime.adapters import LogOptions
 from fusion.runtime.config import Config
+from fusion.runtime.defaults import default_config
 from fusion.runtime.errors import InputError
 from fusion.runtime.logs import read_logs
-from fusion.runtime.replay import default_config, observations, options_for, replay, summary
+from fusion.runtime.replay import observations, options_for, replay, summary
 from fusion.runtime.tally import Tally, log
 from fusion.runtime.workers import Workers
 

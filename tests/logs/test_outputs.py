@@ -2,12 +2,12 @@ import csv
 
 import pytest
 
-from fusion.engine.record import Record, Status
+from fusion.engine.record import Record, Status, rfc3339
 from fusion_adapters.outputs import open_writer
 
 
-def record(name, kind, value, sd=None, **details):
-    return Record(name, 0.0, value, sd, None, kind, Status.OK, None, {}, details=details)
+def record(name, kind, value, sd=None, time=0.0, **details):
+    return Record(name, time, value, sd, None, kind, Status.OK, None, {}, details=details)
 
 
 def written(tmp_path, *records):
@@ -56,3 +56,9 @@ def test_text_cannot_become_a_formula(tmp_path, text, cell):
 
 def test_no_records_still_give_a_header(tmp_path):
     assert written(tmp_path) == [["time", "estimate", "value", "sd", "status"]]
+
+
+def test_times_are_written_as_in_a_json_record(tmp_path):
+    times = [-61.0, -1.0, -0.5, 0.0, 59.0, 59.9999999, 60.0, 61.25, 62.0, 1773144007.0, 3.0]
+    _, *rows = written(tmp_path, *(record("air", "level", 1.0, time=time) for time in times))
+    assert [row[0] for row in rows] == list(map(rfc3339, times))

@@ -1,0 +1,98 @@
+"""Writes records as CSV that a spreadsheet opens safely."""
+
+import csv
+import math
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Final, TextIO
+
+from fusion.engine.record import Record, rfc3339
+
+_COLUMNS: Final = ("time", "estimate", "value", "sd", "status")
+# Where a spreadsheet would see a formula start: in a cell, or in a part of one if it splits at semicolons or tabs.
+_FORMULA: Final = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=[\s\"]*[-=+@＝＋－＠])")
+_TEXTS_REMEMBERED: Final = 2**14
+_WHOLE_SECONDS: Final = tuple(f"{second:02}Z" for second in range(60))
+
+
+@lru_cache(_TEXTS_REMEMBERED)
+def _text_cell(text: str) -> str:
+    text = _FORMULA.sub("'", text)
+    return '"' + text.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', text) else text
+
+
+class CsvWriter:
+    """A vector or a map of probabilities gets a column for each part, added when a record first needs it."""
+
+    def __init__(self, file: TextIO) -> None:
+        self._file = file
+        self._further: dict[str, None] = {}
+        self._headed: int | None = None  # how many further columns the header has
+        self._minute, self._minute_text = math.nan, ""
+
+    def write(self, record: Record) -> None:
+        value, sd, further = record.value, record.sd, ""
+        if record.details or self._further or isinstance(value, tuple):
+            cells = dict(_further_cells(record))
+            self._further.update(dict.fromkeys(cells))
+            further = "".join([f",{cells.get(column, '')}" for column in self._further])
+        if self._headed is None:
+            self._write_header()
+        shown = (
+            _text_cell(value) if isinstance(value, str) else "" if value is None or isinstance(value, tuple) else value
+        )
+        spread = "" if sd is None or isinstance(sd, tuple) else sd
+        time, name = self._time_cell(record.time), _text_cell(record.estimate)
+        self._file.write(f"{time},{name},{shown},{spread},{record.status}{further}\n")
+
+    def finish(self, path: Path) -> None:
+        """Widens the header and the earlier rows, if later records brought new columns."""
+        if self._headed is None:
+            self._write_header()
+        if self._headed == len(self._further) or not path.is_file():
+            return
+        self._file.flush()
+        with tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as copy:
+            with path.open(encoding="utf-8", newline="") as written:
+                shutil.copyfileobj(written, copy)
+            copy.seek(0)
+            self._file.seek(0)
+            self._file.truncate()
+            self._write_header()
+            rows, width = csv.reader(copy), len(_COLUMNS) + len(self._further)
+            next(rows)
+            csv.writer(self._file, lineterminator="\n").writerows(row + [""] * (width - len(row)) for row in rows)
+
+    def _time_cell(self, time: float) -> str:
+        """Working out the date costs as much as all the rest of a row, so it is done once a minute."""
+        second = int(time) % 60
+        if time != int(time):
+            return rfc3339(time)
+        if time - second != self._minute:
+            self._minute, self._minute_text = time - second, rfc3339(time - second).removesuffix(_WHOLE_SECONDS[0])
+        return self._minute_text + _WHOLE_SECONDS[second]
+
+    def _write_header(self) -> None:
+        self._file.write(",".join(map(_text_cell, (*_COLUMNS, *self._further))) + "\n")
+        self._headed = len(self._further)
+
+
+def _further_cells(record: Record) -> Iterator[tuple[str, float]]:
+    value, details = record.value, record.details
+    if isinstance(value, tuple):
+        names: Sequence[str] = [f"value_{n + 1}" for n in range(len(value))]
+        axes: Sequence[str] = [str(n + 1) for n in range(len(value))]
+        if details.get("frame") == "geodetic":
+            names, axes = ("latitude", "longitude", "altitude"), ("east", "north", "up")
+        elif record.kind == "position":
+            names = axes = "xyz"
+        yield from zip(names, value, strict=False)
+        for prefix, parts in (("sd", record.sd), ("velocity", details.get("velocity"))):
+            if isinstance(parts, tuple | list):
+                yield from ((f"{prefix}_{axis}", part) for axis, part in zip(axes, parts, strict=False))
+    for state, probability in (details.get("probabilities") or {}).items():
+        yield f"p_{state}", probability
