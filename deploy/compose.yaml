@@ -1,7 +1,7 @@
 # docs/deployment.md has the steps that make the passwords.
 services:
   mosquitto:
-    image: eclipse-mosquitto:2
+    image: eclipse-mosquitto:2.0
     restart: unless-stopped
     ports:
       - "${MQTT_ADDRESS:-127.0.0.1}:1883:1883"
