@@ -1,8 +1,8 @@
 """The daemon beside aiomqtt and FilterPy, on a real Mosquitto on loopback. Needs Linux.
 
-Each estimate has three sensors, which send JSON with a time at QoS 1. Trust is learned and the journal is on. The broker
-lets 500 messages go unacknowledged, as in deploy/. The journal lies in the temporary folder, so set TMPDIR if that is
-not on a disk. Each figure is the median of a few rounds, in which fusion and its peer take turns.
+Each estimate has three sensors, which send JSON with a time at QoS 1. Trust is learned and the journal is on, in the
+temporary folder, so set TMPDIR if that is not on a disk. The broker lets 500 messages go unacknowledged, as in deploy/.
+Each figure is the median of a few rounds, in which fusion and its peer take turns. Latency needs an idle machine.
 """
 
 import contextlib
@@ -29,7 +29,7 @@ from rows import Row
 from support import PATIENCE, Mosquitto, Processes, eventually
 
 ROUNDS = 3
-FLOOD = 45_000
+FLOOD = 30_000
 PACE, PACED = 500, 2_500
 SENSORS = "abc"
 BROKER = "allow_anonymous true\nmax_queued_messages 0\nmax_inflight_messages 500"

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import math
+import secrets
 import time
 from collections import deque
 from collections.abc import Iterable, Mapping
@@ -11,13 +12,14 @@ from functools import partial
 from typing import Any, Final
 
 import aiomqtt
-from paho.mqtt.client import MQTTMessage
+from paho.mqtt.client import MQTT_ERR_SUCCESS, MQTTMessage, MQTTMessageInfo
 
 from fusion.engine.record import FORGOTTEN, Event, Record
 from fusion.runtime.adapters import Message, Outbox
 from fusion.runtime.config import Config
 from fusion.runtime.config.inputs import is_local
 from fusion.runtime.intake import SourceInbox
+from fusion.runtime.links import MOST_UNACKNOWLEDGED
 from fusion.runtime.outbox import BACKLOG, newest_only
 from fusion.runtime.routing import Router
 from fusion.runtime.supervision import surely_cancellable
@@ -33,8 +35,10 @@ READ_MESSAGES: Final = 250
 READ_BYTES: Final = 2**20
 # Brokers let at least ten messages go unacknowledged. With fewer than this, the broker has no more to send.
 DRAINED: Final = 5
-# Under heavy load a backlog has no visible end, so it is declared over after this long.
-LONGEST_CATCH_UP: Final = 10.0
+# What is published during a long backlog forms a shorter one. Under a flood that never ends, so only so many count.
+MOST_BACKLOGS: Final = 3
+# Where the broker is always busy and lets no marker through, a backlog is declared over after this long.
+LONGEST_CATCH_UP: Final = 300.0
 # A broker that takes longer to answer counts as down until it does.
 PROBE_TIME: Final = 1.0
 _CATCH_UP_POLL: Final = 0.02
@@ -53,6 +57,9 @@ class MqttSource:
     def __init__(self, options: Mapping[str, Any], config: Config) -> None:
         self.is_connected = False
         self._settings, self._reset_topic = config.mqtt, reset_topic(config)
+        self._marker_topic = f"{config.mqtt.prefix}/marker/{config.mqtt.client_id or secrets.token_hex(8)}"
+        self._markers: dict[bytes, float] = {}  # when each was sent
+        self._marked = -math.inf  # all that the broker had by this time has arrived
         self._changed, self._arrival = asyncio.Event(), asyncio.Event()
         self._arrived: deque[MQTTMessage] = deque()
         self._received = self._acknowledged = 0
@@ -102,15 +109,16 @@ class MqttSource:
                 packet = arrived.popleft()
                 acknowledge = partial(self._acknowledge, client, packet.mid) if packet.qos else None
                 topic, payload = packet.topic, bytes(packet.payload)
-                if topic != self._reset_topic and not is_local(topic):
-                    await inbox.put(
-                        Message(topic, payload, time.time(), packet.retain, packet.mid, packet.dup), acknowledge
-                    )
-                else:
-                    if topic == self._reset_topic:
-                        self._obey(client, inbox, packet)
-                    if acknowledge is not None:
-                        acknowledge()
+                if topic == self._reset_topic:
+                    self._obey(client, inbox, packet)
+                elif topic == self._marker_topic:
+                    self._marked = self._markers.pop(payload, self._marked)
+                elif not is_local(topic):
+                    message = Message(topic, payload, time.time(), packet.retain, packet.mid, packet.dup)
+                    await inbox.put(message, acknowledge)
+                    acknowledge = None
+                if acknowledge is not None:
+                    inbox.acknowledge_in_turn(acknowledge)
                 count, size = count + 1, size + len(packet.payload)
                 if not arrived and count < READ_MESSAGES and size < READ_BYTES:
                     client.paho.loop_read()
@@ -174,21 +182,38 @@ class MqttSource:
         """Returns at the end of the broker's backlog, which MQTT does not mark.
 
         By the time that a broker answers a request, it has seen all earlier acknowledgements and sent what it could.
+        A busy one always has more, so a marker is sent through its queue too, again and again since that may be full.
         """
-        deadline = time.monotonic() + LONGEST_CATCH_UP
-        while time.monotonic() < deadline:
+        started = goal = time.monotonic()
+        backlogs, sent = 0, -math.inf
+        self._markers.clear()
+        while (now := time.monotonic()) - started < LONGEST_CATCH_UP:
+            if self._marked >= goal:
+                backlogs, goal = backlogs + 1, now
+                if now - self._marked < PROBE_TIME or backlogs == MOST_BACKLOGS:
+                    return
             acknowledged = self._acknowledged
             await self._round_trip(client)
             if self._received - acknowledged < DRAINED and not self._arrived:
                 return
+            if now - sent >= PROBE_TIME:
+                sent = time.monotonic()
+                await self._send_marker(client)
             await asyncio.sleep(_CATCH_UP_POLL)
+
+    async def _send_marker(self, client: Connection) -> None:
+        await client.subscribe(self._marker_topic, 1, timeout=math.inf)
+        marker = secrets.token_hex(8).encode()  # an earlier run's may still be in the queue
+        self._markers[marker] = time.monotonic()
+        client.paho.publish(self._marker_topic, marker, qos=1)
 
 
 class MqttSink:
     def __init__(self, options: Mapping[str, Any], config: Config) -> None:
         self._config = config
         self._latest: dict[str, Record] = {}
-        self._events: deque[Event] = deque(maxlen=BACKLOG)  # until the broker has acknowledged them
+        self._events: deque[Event] = deque(maxlen=BACKLOG)  # still to be sent
+        self._sent: deque[tuple[Event, MQTTMessageInfo]] = deque()  # until the broker has acknowledged them
         self._gone: set[str] = set()  # estimates whose retained record is still to be deleted
         self._client: Connection | None = None
 
@@ -218,6 +243,26 @@ class MqttSink:
                 raise
             finally:
                 self._client = None
+                self._drop_acknowledged()
+                self._events = deque([*(event for event, _ in self._sent), *self._events], BACKLOG)
+                self._sent.clear()
+
+    def _drop_acknowledged(self) -> None:
+        while self._sent and (receipt := self._sent[0][1]).rc == MQTT_ERR_SUCCESS and receipt.is_published():
+            self._sent.popleft()
+
+    async def _send_events(self, client: Connection) -> None:
+        """Waits for the broker only when it is far behind, since a round trip for each would hold up the records."""
+        topic = f"{self._config.mqtt.prefix}/events"
+        self._drop_acknowledged()
+        while self._events:
+            event = self._events[0]
+            if len(self._sent) < MOST_UNACKNOWLEDGED:
+                self._sent.append((event, client.paho.publish(topic, event.to_json(), qos=1)))
+            else:
+                await client.publish(topic, event.to_json(), qos=1, timeout=math.inf)
+                self._sent.clear()
+            self._events.popleft()
 
     def _delete_gone(self, client: Connection) -> None:
         while self._gone:
@@ -234,9 +279,7 @@ class MqttSink:
                     client.paho.publish(self._config.topic_of(record.estimate), record.to_json(), retain=True)
                 # Waiting for the last to leave bounds the library's queue, and lets newer records replace older ones.
                 await client.publish(self._config.topic_of(last.estimate), last.to_json(), retain=True)
-            while self._events:
-                await client.publish(f"{self._config.mqtt.prefix}/events", self._events[0].to_json(), qos=1)
-                self._events.popleft()
+            await self._send_events(client)
             records = {}
             for item in newest_only(await outbox.take()):
                 if isinstance(item, Record):

@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+import gc
 import json
 import logging
 import signal
 import sys
 from pathlib import Path
+from typing import Final
 
 from fusion.engine.record import rfc3339
 from fusion.runtime.config import Config
@@ -16,6 +18,9 @@ from fusion.runtime.errors import InputError, printable
 from fusion.runtime.tally import log
 from fusion_adapters.broker import with_broker
 from fusion_adapters.mqtt import check_secrets
+
+# Readings live for seconds and form no cycles. At Python's default of 700, looking for some takes a fifth of the time.
+ALLOCATIONS_PER_COLLECTION: Final = 20_000
 
 
 class _ServiceLog(logging.Handler):
@@ -70,6 +75,8 @@ async def serve(path: Path, state: Path | None, shard: str | None) -> None:
         daemon = Daemon(config, state=state)
         if state is None and config.state.folder is None:
             log.info("what is learned will not outlast this run; keep it with --state DIR")
+        gc.freeze()  # so that no later collection holds up a reading while it walks the modules
+        gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
         reloading = asyncio.create_task(reload_when_asked(daemon, config))
         try:
             await daemon.run()

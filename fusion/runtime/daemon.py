@@ -107,8 +107,9 @@ class Daemon:
             log.info("resuming from %s", folder)
             for source in list(core.links.by_source):
                 self._apply(LinkChange(source, "down", core.now + core.skew))
-            if now < core.now + core.skew:  # no clock battery
-                self._apply(jump_of(now - core.now - core.skew))
+            if now < core.now + core.skew:
+                # With no clock battery, nothing tells how long the daemon was away, so a backlog may be of any age.
+                self._apply(jump_of(now - core.now - core.skew - self._config.limits.backlog))
             self._resumed_at = steady()
             self._declare(self._config)
 

@@ -17,7 +17,7 @@ Acknowledgement: TypeAlias = Callable[[], object]
 # What may wait for the engine before sources are made to wait.
 MOST_MESSAGES: Final = 1_000
 MOST_BYTES: Final = 2 * 2**20
-# A topic may send this many seconds' worth at once, as it does after an outage.
+# A topic may send this many seconds' worth at once, as a device does that empties its buffer.
 BURST: Final = 10.0
 # A smaller change of the host's clock passes for jitter.
 SMALLEST_JUMP: Final = 0.25
@@ -87,10 +87,15 @@ class Intake:
         if self._admits(source, message, now - self._offset):
             self._enqueue(source, message)
         if acknowledge is not None:
-            if not self._queue:
-                self._queue.append((None, []))
-            self._queue[-1][1].append(acknowledge)
+            self.acknowledge_in_turn(acknowledge)
         self.ready.set()
+
+    def acknowledge_in_turn(self, acknowledge: Acknowledgement) -> None:
+        """MQTT wants acknowledgements in the order of the messages, whether or not they were used."""
+        if not self._queue:
+            self._queue.append((None, []))
+            self.ready.set()
+        self._queue[-1][1].append(acknowledge)
 
     def _admits(self, source: str, message: Message, now: float) -> bool:
         topic, size = message.topic, len(message.payload)
@@ -100,7 +105,8 @@ class Intake:
         if topic in self._held:
             del self._held[topic]
             self._tally.skip("too frequent", topic, f"`limits.rate` is {self.limits.rate:g} a second")
-        if self._pays(topic, now):
+        # A backlog comes as fast as it is read, which says nothing of how fast it was sent.
+        if (source in self.links and self.links[source][0] == "catching up") or self._pays(topic, now):
             return True
         # The newest message of a flood waits for its turn, so that the flood's last word is never lost.
         self._held[topic] = (source, message)
@@ -139,7 +145,7 @@ class SourceInbox:
     """One source's way in. Beyond `put`, it serves the built-in sources only."""
 
     def __init__(self, source: str, intake: Intake, reset: Callable[[str, str], None]) -> None:
-        self.reset = reset
+        self.reset, self.acknowledge_in_turn = reset, intake.acknowledge_in_turn
         self.retired_topics: set[str] = set()  # those that an earlier configuration subscribed to
         self._source, self._intake = source, intake
         self._up = False
