@@ -3,7 +3,9 @@
 A belief is a vector of probabilities, and an event is a set of its indices.
 """
 
+import math
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -15,6 +17,7 @@ from fusion.confidence.arrays import Array, Event, distribution, orderless_sum, 
 from fusion.confidence.charts import Simplex
 from fusion.confidence.domains import Fractional, shares
 from fusion.confidence.errors import ShapeError, UndefinedUpdateError
+from fusion.confidence.flows import flow
 from fusion.confidence.orderless import integrate
 
 Obs = TypeVar("Obs")
@@ -83,10 +86,6 @@ class _Partial(ABC, Generic[Obs]):
     @abstractmethod
     def _rule(self, observation: Obs, belief: ArrayLike) -> Array: ...
 
-    @abstractmethod
-    def _keep_their_targets(self, observations: list[Obs], size: int) -> bool:
-        """Whether learning any of them leaves the others' full-confidence results as they are."""
-
     def update(self, observation: Obs, confidence: float, belief: ArrayLike) -> Array:
         prior, share = distribution(belief), self.domain.check(confidence)
         return (1 - share) * prior + share * self._rule(observation, prior) if share else prior
@@ -99,19 +98,42 @@ class _Partial(ABC, Generic[Obs]):
         heeded = [(seen, confidence) for seen, confidence in evidence if self.domain.check(confidence)]
         if len(heeded) <= 1:
             return self.update(*heeded[0], prior) if heeded else prior
-        targets = [self._rule(seen, prior) for seen, _ in heeded]
-        if not self._keep_their_targets([seen for seen, _ in heeded], len(prior)):
-            return integrate(self, heeded, prior)
-        kept, taken = shares([self.domain.weight(confidence) for _, confidence in heeded])
-        return kept * prior + orderless_sum([share * target for share, target in zip(taken, targets, strict=True)])
+        return self._at_once(heeded, prior)
+
+    def _at_once(self, evidence: list[tuple[Obs, float]], prior: Array) -> Array:
+        return integrate(self, evidence, prior)
 
 
-def _equal_or_disjoint(events: Iterable[Event]) -> bool:
-    distinct = {frozenset(event) for event in events}
-    return sum(map(len, distinct)) == len(frozenset().union(*distinct))
+class _Conditioning(_Partial[Obs]):
+    """A rule that conditions on each of some cells, and mixes the results."""
+
+    @abstractmethod
+    def _cells(self, observation: Obs, size: int) -> dict[frozenset[int], float]:
+        """Each cell and its share of the mixture."""
+
+    def _at_once(self, evidence: list[tuple[Obs, float]], prior: Array) -> Array:
+        targets = [self._rule(seen, prior) for seen, _ in evidence]
+        weights = [self.domain.weight(confidence) for _, confidence in evidence]
+        pulls: dict[tuple[int, ...], list[float]] = defaultdict(list)
+        for (seen, _), weight in zip(evidence, weights, strict=True):
+            for cell, share in self._cells(seen, len(prior)).items():
+                if share:
+                    pulls[tuple(sorted(cell))].append(weight * share)
+        cells = sorted(pulls)
+        if sum(map(len, cells)) == len(set().union(*cells)):
+            # Learning one of disjoint cells leaves the others' conditionals as they are, so the targets stay put.
+            kept, taken = shares(weights)
+            return kept * prior + orderless_sum([share * target for share, target in zip(taken, targets, strict=True)])
+        total = math.fsum(weights)
+        if total == math.inf:
+            return integrate(self, evidence, prior)
+        # The field Σ wᵢ·(P | Cᵢ − P), for all the cells in one product.
+        members = np.array([[world in cell for world in range(len(prior))] for cell in cells], dtype=np.float64)
+        pull = np.array([math.fsum(pulls[cell]) / total for cell in cells])
+        return flow(lambda p: pull @ (members * p / (members @ p)[:, None]) - p, total, prior, self.chart)
 
 
-class Interpolation(_Partial[Event]):
+class Interpolation(_Conditioning[Event]):
     """Conditioning, part of the way: (1 − α)·P + α·(P | A)."""
 
     observes = "event"
@@ -119,11 +141,11 @@ class Interpolation(_Partial[Event]):
     def _rule(self, observation: Event, belief: ArrayLike) -> Array:
         return condition(observation, belief)
 
-    def _keep_their_targets(self, observations: list[Event], size: int) -> bool:
-        return _equal_or_disjoint(observations)
+    def _cells(self, observation: Event, size: int) -> dict[frozenset[int], float]:
+        return {frozenset(observation): 1.0}
 
 
-class Jeffrey(_Partial[Marginal]):
+class Jeffrey(_Conditioning[Marginal]):
     """Jeffrey's rule, part of the way."""
 
     observes = "marginal"
@@ -133,8 +155,8 @@ class Jeffrey(_Partial[Marginal]):
             raise ShapeError(f"Jeffrey's rule observes a Marginal, not {observation!r}")
         return jeffrey(observation, belief)
 
-    def _keep_their_targets(self, observations: list[Marginal], size: int) -> bool:
-        return _equal_or_disjoint(cell for seen in observations for cell, p in seen.partition(size).items() if p)
+    def _cells(self, observation: Marginal, size: int) -> dict[frozenset[int], float]:
+        return observation.partition(size)
 
 
 class Imaging(_Partial[Any]):
@@ -145,6 +167,3 @@ class Imaging(_Partial[Any]):
 
     def _rule(self, observation: Any, belief: ArrayLike) -> Array:
         return image([self.nearest(observation, world) for world in range(np.size(belief))], belief)
-
-    def _keep_their_targets(self, observations: list[Any], size: int) -> bool:
-        return False

@@ -33,6 +33,7 @@ class Witness:
     disputed: Suspicion = field(default_factory=Suspicion)  # opposed by peers of about its own weight
     erratic: Suspicion = field(default_factory=Suspicion)
     stuck: bool = False
+    relapse: Suspicion | None = None  # the fresh case against one that was stuck, has moved, and is not yet back
     readings: int = 0  # since `outvoted` began to build
     contradictions: int = 0
     others_say: int = 0
@@ -50,6 +51,7 @@ class Witness:
     def hear(self, time: float, value: float | str, likelihood: Sequence[float], usual: Sequence[float]) -> float:
         """Returns how much better chance explains the reading than the sensor's own history does, in nats."""
         if value != self.value:
+            self.relapse = Suspicion() if self.stuck else self.relapse
             self.value, self.unchanged_since, self.stuck = value, time, False
         foreseen = _expected(likelihood, self.opinion)
         surprise = math.log(_expected(likelihood, usual) / foreseen)
@@ -73,11 +75,13 @@ class Witness:
         """
         by_chance = _expected(likelihood, usual)
         pooled, against, allies = list(usual), 0.0, voice
+        loudest = max(their_voice for their_voice, _ in peers)
         for their_voice, opinion in peers:
             lean = _expected(likelihood, opinion) - by_chance
             against += their_voice if lean < DECIDED * (min(likelihood) - by_chance) else 0.0
             allies += their_voice if lean > DECIDED * (max(likelihood) - by_chance) else 0.0
-            pooled = [p * (LEAST_DOUBT + o / u) for p, o, u in zip(pooled, opinion, usual, strict=True)]
+            say = their_voice / loudest
+            pooled = [p * (LEAST_DOUBT + o / u) ** say for p, o, u in zip(pooled, opinion, usual, strict=True)]
             total = sum(pooled)
             pooled = [share / total for share in pooled]
         evidence = math.log(by_chance / _expected(likelihood, pooled))
@@ -88,8 +92,12 @@ class Witness:
         self.readings += 1
         self.outvoted.weigh(time, evidence if lost else min(0.0, evidence))
         self.disputed.weigh(time, evidence if tied else min(0.0, evidence))
+        if self.relapse is not None:
+            self.relapse.weigh(time, evidence if lost else min(0.0, evidence))
+            if self.relapse.raised or not self.outvoted.raised:
+                self.relapse = None
         if lost:
             self.contradictions += 1
             self.others_say = pooled.index(max(pooled))
             # It stays stuck when the state comes round to its value, as a stopped clock does.
-            self.stuck = self.outvoted.raised and self.unchanged_since <= self.outvoted.since
+            self.stuck |= self.outvoted.raised and self.unchanged_since <= self.outvoted.since

@@ -1,7 +1,10 @@
 """Writes fitted keys into the text of a configuration, leaving its comments and layout as they were."""
 
+import re
 import tomllib
+from collections import Counter
 from collections.abc import Iterator, Mapping
+from difflib import SequenceMatcher
 from typing import Any, Final
 
 import tomlkit
@@ -11,6 +14,10 @@ from fusion.runtime.errors import InputError
 from fusion.runtime.fitting.labelled import Fitted
 
 _LONGEST_LINE: Final = 110
+# Strings are matched too, so that a # inside one is passed over.
+_STRING_OR_COMMENT: Final = re.compile(
+    r"""(?s)"{3}(?:\\.|[^\\])*?"{3,5}|'{3}.*?'{3,5}|"(?:\\.|[^"\\])*"|'[^']*'|(#[^\n]*)"""
+)
 
 
 def _inline(value: Any) -> str:
@@ -48,6 +55,24 @@ def _set(table: Any, keys: Mapping[str, Any]) -> None:
             table[key] = tomlkit.value(_inline(value))
 
 
+def _comments(text: str) -> list[tuple[int, str]]:
+    """Each with the index of its line."""
+    return [(text.count("\n", 0, found.start()), found[1]) for found in _STRING_OR_COMMENT.finditer(text) if found[1]]
+
+
+def _with_lost_comments(original: str, edited: str) -> str:
+    """A comment whose key was removed gets a line of its own, where that key was."""
+    comments, lines = _comments(original), edited.split("\n")
+    lost = Counter(comment for _, comment in comments) - Counter(comment for _, comment in _comments(edited))
+    changes = SequenceMatcher(None, original.split("\n"), lines, autojunk=False).get_opcodes() if lost else []
+    for change, first, last, place, _ in reversed(changes):
+        for line, comment in reversed(comments):
+            if change != "equal" and first <= line < last and lost[comment]:
+                lost[comment] -= 1
+                lines.insert(place, comment)
+    return "\n".join(lines)
+
+
 def rewritten(text: str, name: str, fitted: Fitted) -> str:
     wanted = tomllib.loads(text)
     plain = wanted["estimates"][name] = _changed(wanted["estimates"][name], fitted.estimate)
@@ -78,7 +103,7 @@ def rewritten(text: str, name: str, fitted: Fitted) -> str:
             assignment, comment = line.split(placeholder)
             first, *rest = _dotted(assignment.rstrip().removesuffix("=").rstrip(), placeholders[placeholder])
             lines += [first + comment, *rest]
-    result = "\n".join(lines)
+    result = _with_lost_comments(text, "\n".join(lines))
     try:
         if tomllib.loads(result) == wanted:
             return result
