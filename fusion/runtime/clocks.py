@@ -1,6 +1,7 @@
 """Decides whether to believe the time that a device puts on a reading."""
 
 import logging
+import math
 from dataclasses import astuple, dataclass
 from typing import Any, Final
 
@@ -19,6 +20,8 @@ LAGGING_READINGS: Final = 3
 CATCHING_UP: Final = 0.1
 # Names in a fleet come from messages, so their number needs a bound.
 MOST_CLOCKS: Final = 100_000
+# The longest delay of a reading is remembered for one to two of these.
+DELAY_MEMORY: Final = 60.0
 
 
 @dataclass(slots=True)
@@ -29,22 +32,45 @@ class _Clock:
     lagging: int = 0  # readings in a row that came later than `lateness`
     lagging_since: float = 0.0
     first_lag: float = 0.0
+    too_slow: float | None = None  # a lag within `lateness` that proved too long for this sensor's timeout
+
+
+class Delay:
+    """The longest that readings have lately taken to arrive. A shorter silence may be readings on their way."""
+
+    def __init__(self) -> None:
+        self._since, self._longest, self._longest_before = -math.inf, 0.0, 0.0
+
+    def note(self, lag: float, arrival: float) -> None:
+        if arrival > self._since + DELAY_MEMORY:
+            self._since, self._longest, self._longest_before = arrival, 0.0, self._longest
+        if lag > self._longest:
+            self._longest = min(lag, DEFAULT_LATENESS)
+
+    def longest(self) -> float:
+        return max(self._longest, self._longest_before)
 
 
 class DeviceClocks:
     def __init__(self, tally: Tally) -> None:
+        self.delay = Delay()
         self._tally = tally
         self._clocks: dict[str, _Clock] = {}
 
-    def believes(self, name: str, time: float, arrival: float, lateness: float, deaf_since: float | None) -> bool:
-        """`deaf_since` is the start of the outage whose backlog is now arriving, if one is."""
+    def believes(
+        self, name: str, time: float, arrival: float, lateness: float, deaf_since: float | None, is_outrun: bool
+    ) -> bool:
+        """`deaf_since` is the start of the outage whose backlog is now arriving, if one is.
+
+        A sensor `is_outrun` if it counts as stale because its lag puts it so far behind its peers.
+        """
         clock = self._clocks.get(name)
         if clock is None:
             if len(self._clocks) >= MOST_CLOCKS:
                 del self._clocks[next(iter(self._clocks))]
             clock = self._clocks[name] = _Clock(arrival)
         lag = arrival - time
-        if -AHEAD <= lag <= max(lateness, DEFAULT_LATENESS):
+        if -AHEAD <= lag <= (clock.too_slow or max(lateness, DEFAULT_LATENESS)) and not is_outrun:
             clock.wrong, clock.lagging = False, 0
         elif lag < 0 or time < min(clock.believed, deaf_since or arrival) - FAR_BEHIND:
             clock.wrong = True
@@ -52,7 +78,10 @@ class DeviceClocks:
             clock.lagging = 0
         elif not clock.wrong:
             clock.wrong = self._keeps_lagging(clock, lag, arrival)
+            if clock.wrong and is_outrun:
+                clock.too_slow = min(lag / 2, DEFAULT_LATENESS)
         if not clock.wrong:
+            self.delay.note(lag, arrival)
             clock.believed = max(clock.believed, time)
             return True
         self._tally.retimed += 1

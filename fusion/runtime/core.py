@@ -12,7 +12,7 @@ from typing import Any, Final, TypeAlias
 
 from fusion.engine.manager import BeliefManager
 from fusion.engine.observation import LATEST_TIME, Observation
-from fusion.engine.record import Event, Output, Record, Skipped
+from fusion.engine.record import Event, Output, Record, SensorStatus, Skipped
 from fusion.runtime.adapters import Message
 from fusion.runtime.clocks import DeviceClocks
 from fusion.runtime.config import Config
@@ -79,9 +79,10 @@ class Core:
                 return self._publishable(self.manager.reset(estimate, sensor))
         return []
 
-    def is_due(self, now: float) -> bool:
-        """Whether a tick could change anything."""
-        return self.manager.due() < now - self.skew
+    def tick_at(self, now: float) -> Tick | None:
+        """A tick up to the time from which readings may still be on their way, if it could change anything."""
+        tick = Tick(now - self._clocks.delay.longest())
+        return tick if self.manager.due() < tick.time - self.skew else None
 
     def _tick(self, tick: Tick) -> list[Output]:
         self.now = max(self.now, tick.time - self.skew)
@@ -119,12 +120,20 @@ class Core:
                     return time
                 self.tally.skip("retained, of unknown age")
                 return None
-            if self._clocks.believes(name, time, arrival, self.config.estimate_of(estimate).lateness, deaf_since):
+            lateness = self.config.estimate_of(estimate).lateness
+            is_outrun = self._is_outrun(estimate, observation.sensor, time, arrival)
+            if self._clocks.believes(name, time, arrival, lateness, deaf_since, is_outrun):
                 return time
         if deaf_since is not None and arrival - deaf_since > self.config.limits.backlog:
             self.tally.skip("queued, of unknown age", message.topic, "it waited out an outage and has no usable time")
             return None
         return arrival
+
+    def _is_outrun(self, estimate: str, sensor: str, time: float, arrival: float) -> bool:
+        latest = self.manager.latest(estimate)
+        if latest is None or not 0 < latest.time - time < 2 * (arrival - time):  # its own lag must explain most of it
+            return False
+        return sensor in latest.sensors and latest.sensors[sensor].status is SensorStatus.STALE
 
     def _publishable(self, outputs: list[Output]) -> list[Record | Event]:
         published: list[Record | Event] = []

@@ -18,7 +18,7 @@ from fusion.runtime.config import Config
 from fusion.runtime.core import Core, declarations_of
 from fusion.runtime.crew import Crew
 from fusion.runtime.errors import InputError, printable
-from fusion.runtime.inputs import Input, LinkChange, Reload, Reset, Tick
+from fusion.runtime.inputs import Input, LinkChange, Reload, Reset
 from fusion.runtime.intake import Acknowledgement, Intake, SourceInbox, jump_of, steady
 from fusion.runtime.links import BROKER
 from fusion.runtime.tally import Tally, log
@@ -220,8 +220,8 @@ class Daemon:
             self._intake.release_held()
             now = self._intake.now()
             self._drain()
-            if self._core.is_due(now) and not stalled and not self._awaits_the_broker():
-                self._apply(Tick(now))
+            if (tick := self._core.tick_at(now)) and not stalled and not self._awaits_the_broker():
+                self._apply(tick)
             if self._recorder is not None:
                 self._recorder.watch()
             if watchdog is not None and last - signalled >= watchdog:

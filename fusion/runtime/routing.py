@@ -77,6 +77,7 @@ class Router:
         self._listeners: list[_Listener] = []
         self._index: TopicIndex[tuple[int, TopicPattern | None]] = TopicIndex()
         self._fleet_columns: list[tuple[tuple[str, ...], ColumnPattern, Route, Sequence[str]]] = []
+        self._found_topics: dict[str, list[tuple[Route, Decoder]]] = {}  # those that no fleet hears
         self._found_columns: dict[str, Sequence[Route]] = {}
         for estimate_name, estimate in config.own_estimates().items():
             keys = estimate.placeholders()
@@ -89,7 +90,8 @@ class Router:
                     self.by_column.setdefault(COLUMN_JOINER.join(columns), []).append(route)
                 if sensor.topic is not None:
                     self._listen(_Listener(route, keys, DECODERS_PER_PLACE * estimate.fleet.limit))
-        self.topics = without_covered(subscription(topic) for listener in self._listeners for topic in listener.topics)
+        self._spelled_out = {topic: None for listener in self._listeners for topic in listener.topics}
+        self.topics = without_covered(map(subscription, self._spelled_out))
 
     def _listen(self, listener: _Listener) -> None:
         for topic in listener.topics:
@@ -98,7 +100,7 @@ class Router:
 
     def from_message(self, message: Message) -> list[Observation]:
         observations = []
-        for route, decoder in self._hearers(message.topic):
+        for route, decoder in self._found_topics.get(message.topic) or self._hearers(message.topic):
             try:
                 samples = list(decoder.decode(message))
             except (ValueError, RecursionError) as error:
@@ -114,11 +116,16 @@ class Router:
     def _hearers(self, topic: str) -> list[tuple[Route, Decoder]]:
         # By listener, so that one whose filters overlap hears a message once.
         hearers: dict[tuple[int, str], tuple[Route, Decoder]] = {}
-        for number, pattern in self._index.matching(topic):
+        matches = self._index.matching(topic)
+        for number, pattern in matches:
             listener = self._listeners[number]
             for estimate in [listener.route.estimate] if pattern is None else self._members(listener, pattern, topic):
                 hearers[number, estimate] = listener.decoder(estimate)
-        return list(hearers.values())
+        found = list(hearers.values())
+        # Topics under a wildcard may never repeat, so only those that the configuration spells out are remembered.
+        if topic in self._spelled_out and all(pattern is None for _, pattern in matches):
+            self._found_topics[topic] = found
+        return found
 
     def _members(self, listener: _Listener, pattern: TopicPattern, topic: str) -> list[str]:
         values = pattern.values(topic)

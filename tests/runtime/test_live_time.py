@@ -54,6 +54,33 @@ def test_a_clock_a_minute_slow_is_found_out_since_it_never_catches_up():
     assert (core.records()[0].time, core.records()[0].status) == (NOW + 29, "ok")
 
 
+def run_with_lags(core, lags, seconds):
+    """Both sensors report four times a second. Returns the events, each with the second in which it was told."""
+    events = []
+    for step in range(4 * seconds):
+        now = NOW + step / 4
+        outputs = core.apply(tick) if (tick := core.tick_at(now)) else []
+        for sensor, lag in zip("ab", lags, strict=True):
+            payload = json.dumps({"value": 20, "time": now - lag}).encode()
+            outputs += core.apply(Batch("mqtt", [Message(sensor, payload, now)]))
+        events += [(step // 4, output.sensor, output.status) for output in outputs if isinstance(output, Event)]
+    return events
+
+
+def test_readings_that_take_longer_to_arrive_than_their_timeout_are_not_silence():
+    core = new_core()
+    assert run_with_lags(core, (3, 3), 150) == [(0, None, "ok")]
+    assert core.tally.retimed == 0
+    assert core.apply(core.tick_at(NOW + 152))[0].status == "stale"
+
+
+def test_a_clock_that_is_slow_by_more_than_the_timeout_does_not_leave_its_sensor_stale(caplog):
+    core = new_core()
+    events = run_with_lags(core, (4, 0.125), 60)
+    assert [status for _, sensor, status in events if sensor == "a"] == ["stale", "ok"] and events[-1][0] < 15
+    assert [line.split(":")[0] for line in caplog.messages] == ["air.a"]
+
+
 def test_a_devices_own_backlog_keeps_its_times():
     core = new_core()
     hear(core, "a", NOW, NOW - 0.5)
