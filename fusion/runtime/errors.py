@@ -8,6 +8,10 @@ class InputError(ValueError):
     """Bad usage, configuration or input. The message names the place and the fix."""
 
 
+class EmptyLogError(InputError):
+    """A log with no rows, which need not stop the replay of others."""
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """The nearest choice as a question, or else all of them."""
     names = sorted(choices)

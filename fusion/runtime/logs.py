@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, Final, NamedTuple, TypeAlias
 
 from fusion.runtime.adapters import LogOptions, Message, Readings, Sample
-from fusion.runtime.errors import InputError
+from fusion.runtime.errors import EmptyLogError, InputError
 from fusion.runtime.logfile import LogFile
 from fusion.runtime.sorting import by_time, in_time_order
 from fusion.runtime.spool import Spool
@@ -210,9 +210,15 @@ def read_logs(
     progress: Callable[[int], None] = lambda count: None,
 ) -> Logs:
     """Checks each log, and raises `InputError` for one that cannot be read. `progress` hears the count so far."""
-    logs = Logs(options or LogOptions(), tally or Tally())
+    options = options or LogOptions()
+    logs = Logs(options, tally or Tally())
     for path in paths:
-        logs.add(path, progress)
+        try:
+            logs.add(path, progress)
+        except EmptyLogError:
+            if len(paths) == 1:
+                raise
+            options.notice(f"{path} has no readings")
     return logs
 
 

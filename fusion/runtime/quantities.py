@@ -74,7 +74,8 @@ def _pattern(wanted: list[str], names: Iterable[str]) -> str:
     prefix = _shared_start(wanted)
     suffix = _shared_start([name[::-1] for name in wanted])[::-1]
     words = [f"*{word}*" for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]{2,}", wanted[0])]
-    candidates = (f"*{suffix}", f"{prefix}*", f"{prefix}*{suffix}", *words) if len(wanted) > 1 else ()
+    ends = sorted([f"*{suffix}", f"{prefix}*"], key=len, reverse=True)
+    candidates = (*ends, f"{prefix}*{suffix}", *words) if len(wanted) > 1 else ()
     each = ",".join(wanted[:_MOST_NAMES_SUGGESTED])
     return next((glob for glob in candidates if matching(names, glob) == sorted(wanted)), each)
 

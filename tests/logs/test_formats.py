@@ -234,3 +234,10 @@ def test_parquet_with_nanoseconds_a_zone_and_nulls(folder):
     assert folder.read(file.getvalue()).rows == [(0, "a", 21.4), (0, "b", 1), (1, "b", 2)]
     with pytest.raises(InputError, match="cannot be read as Parquet"):
         folder.read(file.getvalue()[:-20])
+
+
+def test_json_lines_keep_their_sd_and_trust_and_a_bad_one_is_reported(folder, caplog):
+    line = '{{"time": {}, "sensor": "a", "value": 1.5, "sd": {}, "trust": 0.5}}\n'
+    seen = folder.route(line.format(0, 0.25) + line.format(1, -1.0) + line.format(2, 0.75))
+    assert [(each.time, each.sd, each.trust) for each in seen] == [(0, 0.25, 0.5), (2, 0.75, 0.5)]
+    assert "line 2: malformed" in caplog.text

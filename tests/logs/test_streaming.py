@@ -79,6 +79,13 @@ def test_files_of_any_format_merge_by_time(folder):
     assert not read.said
 
 
+def test_a_file_with_no_rows_does_not_stop_the_others(folder):
+    read = folder.read("", "time,a\n0,1\n", "time,a\n")
+    assert read.logs.count == 1
+    assert "log0 has no readings" in read.said
+    assert "log2 has no readings" in read.said
+
+
 def test_files_with_the_same_column_at_the_same_time_can_be_told_apart(folder):
     logs = ("time,t1 (°C)\n0,1\n2,1\n", "time,t1 (°F)\n1,2\n3,2\n")
     assert "--by-file" in folder.read(*logs).said

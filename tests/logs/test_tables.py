@@ -131,7 +131,7 @@ def test_a_bad_row_far_down_leaves_its_block_whole(folder, caplog):
     ("content", "message"),
     [
         ("", "is empty"),
-        ("time,a\n", "has no readings"),
+        ("time,shed 2\n", "has no readings"),
         (f"time\n{T0}\n", "no column of readings"),
         ("Reading# Humidity\n1\t45.9\n2\t45.8\n", "--time-column.*--period"),
         (f"L\t0.3\t{T0}\nR\t1.0\t0.5\t{T0}\n", "no header"),

@@ -38,6 +38,13 @@ def test_the_usual_spellings_are_one_instant(folder, spelling):
     assert times(folder, [spelling]) == [AFTERNOON]
 
 
+@pytest.mark.parametrize("spelling", ["%Y-%m-%d %H:%M", "%d.%m.%Y %H:%M:%S", "%m/%d/%y %H:%M", "%d %b %Y %H:%M:%S.%f"])
+def test_a_long_log_keeps_its_instants_across_a_change_of_the_clocks(folder, spelling):
+    instants = [CLOCKS_GO_BACK + 120 * n for n in range(-6_000, 6_000)]
+    cells = [datetime.fromtimestamp(instant, PARIS).strftime(spelling) for instant in instants]
+    assert times(folder, cells, zone=PARIS) == instants
+
+
 def test_noon_midnight_and_the_end_of_a_day(folder):
     cells = ["3/14/2026 12:00 AM", "3/14/2026 12:00 PM", "3/14/2026 24:00", "3/14/2026 25:00", "2/30/2026 1:00"]
     midnight = AFTERNOON - 15 * 3600 - 240

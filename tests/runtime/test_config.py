@@ -30,6 +30,10 @@ def load(tmp_path):
         ("learn = false", "", "needs `process_noise`"),
         ("", 'topic = "a/#/b"', "north.topic: 'a/#/b' is not an MQTT topic"),
         ("unit = ", "", "not valid TOML"),
+        ('unit\u00a0= "°C"', "", "(at line 2, column 5); there is a non-breaking"),
+        ("unit = “°C”", "", "curly quotation mark"),
+        ("", r'column = "C:\Users"', "single quotes"),
+        ("", r'column = "C:\logs"', "single quotes"),
     ],
 )
 def test_an_error_names_the_file_the_key_and_the_fix(load, estimate, sensor, message):

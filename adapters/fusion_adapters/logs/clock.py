@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from itertools import repeat
-from operator import sub
+from operator import add, sub
 from typing import Final
 
 from fusion.engine.observation import EARLIEST_TIME, LATEST_TIME
@@ -26,6 +26,7 @@ _TIME_SUFFIX: Final = re.compile(r"(?<=\w)[\s,_]+(s|secs?|ms|us|ns|local|(?:utc|
 _ZONE_IN_HEADING: Final = re.compile(r"(?<![a-z])(?:utc|gmt)(?: ?[-+](?:1[0-4]|0?\d)(?::?[0-5]\d)?)?", re.IGNORECASE)
 _PER_SECOND: Final = {"ms": 1e3, "µs": 1e6, "us": 1e6, "ns": 1e9, "min": 1 / 60, "h": 1 / 3600}
 _PLAIN_NUMBER: Final = re.compile(r"[-+]?(?:\d++[.,]?\d*+|\.\d++)(?:[eE][-+]?\d++)?")
+_ISO_CLOCK: Final = re.compile(r"\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?")
 # A spreadsheet shows 1773144000 so, and saves what it shows.
 _ROUNDED_EPOCH: Final = re.compile(r"1[.,]\d{1,5}E\+(?:09|12|15|18)")
 # Spreadsheets count days from 1899-12-30. These are the years 2000 to 2064.
@@ -93,7 +94,7 @@ class Clock:
             )
 
     def plain(self, texts: Sequence[str]) -> list[float] | None:
-        """The quick way, for a column that is all numbers of one unit or all ISO 8601."""
+        """The quick way, for a column that is all numbers of one unit, or all dates with 24-hour times."""
         try:
             # A long table gives each time once for each sensor.
             if len(texts) > 1 and (texts[0] == texts[1] or texts[-1] == texts[-2]):
@@ -104,7 +105,10 @@ class Clock:
             return None
 
     def _plain(self, texts: Sequence[str]) -> list[float]:
-        times = self._plain_dates(texts) if texts[0][4:5] == "-" else self._plain_numbers(texts)
+        if texts[0][4:5] == "-":
+            times = self._plain_dates(texts)
+        else:
+            times = self._plain_dates(self._as_iso(texts)) if ":" in texts[0] else self._plain_numbers(texts)
         if not (math.isfinite(sum(times)) and min(times) >= EARLIEST_TIME and max(times) <= LATEST_TIME):
             raise ValueError("out of range")
         return times
@@ -118,6 +122,14 @@ class Clock:
         if self._per_second is None and (least < 0 or unit != epoch_unit(max(numbers))):
             raise ValueError("not all of one unit")
         return numbers if unit == 1 else [number / unit for number in numbers]
+
+    def _as_iso(self, texts: Sequence[str]) -> list[str]:
+        """Works out each day once, however it is spelled."""
+        days, _, clocks = zip(*map(str.rpartition, texts, repeat(" ")), strict=True)
+        if not all(map(_ISO_CLOCK.fullmatch, clocks)) or any(dates.shape(day) != "date" for day in set(days)):
+            raise ValueError("not a date and a 24-hour time")
+        iso = {day: f"{dates.parse_date(day, self._order)[0].date()}T" for day in set(days)}
+        return list(map(add, map(iso.__getitem__, days), clocks))
 
     def _plain_dates(self, texts: Sequence[str]) -> list[float]:
         if texts[0][13:14] == ".":

@@ -118,10 +118,13 @@ class _Records:
         if self._period or set(map(type, page)) != {dict} or len(set(map(tuple, page))) != 1:
             return None
         shape = self._shape_of(tuple(page[0]))
-        if shape.time is None or shape.member or shape.annotations:
+        if shape.time is None or shape.member or not shape.annotations.keys() <= {"sd", "trust"}:
             return None
         columns = {key: [document[key] for document in page] for key in page[0]}
         stamps = columns.pop(shape.time)
+        notes = {name: columns[key] for name, key in shape.annotations.items()}
+        if not set(map(type, chain(*notes.values()))) <= {float}:
+            return None
         if shape.sensor is not None and shape.value is not None:
             sensors, measures = columns[shape.sensor], [columns[shape.value]]
             if set(map(type, sensors)) != {str} or not all(map(str.strip, set(sensors))):
@@ -136,7 +139,8 @@ class _Records:
             return None
         if (times := self.clock.plain(list(map(str, stamps)))) is None:
             return None
-        return Readings(spread(times, len(measures)), names, interleaved(measures), spread(lines, len(measures)), {})
+        each, sds, trusts = len(measures), notes.get("sd"), notes.get("trust")
+        return Readings(spread(times, each), names, interleaved(measures), spread(lines, each), {}, sds, trusts)
 
     def readings(self, document: Any, line: int) -> list[_Reading] | Sample:
         """A `Sample` is for a reading with more to it than a block has room for."""

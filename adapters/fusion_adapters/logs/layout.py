@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Final
 
 from fusion.runtime.adapters import LogOptions
-from fusion.runtime.errors import InputError, suggestion
+from fusion.runtime.errors import EmptyLogError, InputError, suggestion
 from fusion.runtime.headings import folded, known_unit, split_unit, without_brackets
 from fusion_adapters.logs import dates
 from fusion_adapters.logs.blocks import Row
@@ -84,7 +84,7 @@ def find_layout(rows: Sequence[Row], name: str, options: LogOptions) -> Layout:
     if max(map(len, rows), default=0) > MOST_COLUMNS:
         raise InputError(f"{name}: more than {MOST_COLUMNS:,} columns, the limit; save it as time,sensor,value")
     if not any(map(filled_width, rows)):
-        raise InputError(f"{name} is empty")
+        raise EmptyLogError(f"{name} is empty")
     top, first = _named_header(rows, options) or _unnamed_header(rows, name)
     data = [row for row in rows[first:] if filled_width(row) and not is_comment(row)]
     if top is None:
@@ -150,9 +150,8 @@ def _unnamed_header(rows: Sequence[Row], name: str) -> tuple[int | None, int]:
     counts = {n: sum(map(is_data, row)) for n, row in enumerate(rows) if not is_comment(row)}
     widths = Counter(filled_width(rows[n]) for n, count in counts.items() if count)
     if not widths:
-        raise InputError(
-            f"{name} has no readings: no row holds a time or a number; put them below a header like time,a,b"
-        )
+        refusal = EmptyLogError if sum(map(bool, map(filled_width, rows))) == 1 else InputError
+        raise refusal(f"{name} has no readings: no row holds a time or a number; put them below a header like time,a,b")
     usual = widths.most_common(1)[0][0]
     first = next(n for n, count in counts.items() if count and 2 * filled_width(rows[n]) > usual)
     above = [n for n in range(first) if filled_width(rows[n]) and n in counts][-_MOST_SUBHEADINGS:]

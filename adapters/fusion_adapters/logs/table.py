@@ -92,6 +92,8 @@ def _separator(head: Sequence[str]) -> tuple[str | None, int]:
             best, best_score = (separator, Counter(map(len, rows)).most_common(1)[0][0]), score
     spaced = [row for row in _words((line[:HEAD_BYTES] for line in head), _WORD_OR_MOMENT) if len(row) > 1]
     by_spaces = sum(is_data(cell) for row in spaced if not is_comment(row) for cell in row[:_CELLS_STUDIED])
+    if best[0] is not None and len(spaced) == 1 and not best_score[0]:  # a header alone, such as time,shed 2
+        return best
     # Between spaces, a comma may be a decimal mark. The other separators mean what they say.
     return (None, 1) if by_spaces > best_score[0] and (best[0] == "," or not best_score[0]) else best
 

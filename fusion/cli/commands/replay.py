@@ -1,3 +1,4 @@
+import gc
 import sys
 from functools import partial
 from pathlib import Path
@@ -10,6 +11,9 @@ from fusion.cli.terminal import write_records
 from fusion.cli.workers import Jobs, Scheduler
 from fusion.engine.record import Record
 from fusion.runtime.errors import InputError
+
+# A replay holds thousands of readings at a time and makes no cycles of them, so frequent collections find nothing.
+OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def command(
@@ -71,6 +75,7 @@ def command(
         return
     if (jobs is not None or scheduler is not None) and any(path.is_dir() for path in paths):
         raise InputError("a state folder is replayed in one process; leave out --jobs and --scheduler")
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     tally, unread = Tally(), Tally()
     with (
         start_workers(jobs, scheduler) as workers,

@@ -27,6 +27,14 @@ _PLAIN_WORDS: Final = {
     "dict_type": "this must be a table, such as { key = value }",
     "tuple_type": "this must be a list, such as [1, 2]",
 }
+_TYPING_SLIPS: Final = {
+    "\u00a0\u202f\u200b\ufeff": "there is a non-breaking or invisible space there; type a plain one",
+    "“”„‘’": 'there is a curly quotation mark there; type a straight one, "',
+    "`": "remove the ``` lines that came with the text",
+    "\\": "put text that has backslashes in single quotes, such as 'C:\\logs'",
+}
+# The parser stops up to this many characters past a slip.
+_NEAR: Final = 3
 
 
 def load_config(path: str | Path) -> Config:
@@ -51,10 +59,21 @@ def read_text(path: Path) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path)
     try:
-        return tomllib.loads(read_text(path))
+        return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path}: not valid TOML: {error}") from None
+        raise InputError(f"{path}: not valid TOML: {error}{_culprit(text, str(error))}") from None
+
+
+def _culprit(text: str, problem: str) -> str:
+    """The parser names only a place, and what was pasted from a web page may look right there."""
+    place = re.search(r"at line (\d+), column (\d+)", problem)
+    if place is None:
+        return ""
+    line, column = text.split("\n")[int(place[1]) - 1], int(place[2])
+    near = line[max(column - _NEAR, 0) : column + 1]
+    return next((f"; {fix}" for characters, fix in _TYPING_SLIPS.items() if set(characters) & set(near)), "")
 
 
 def validate(model: type[Model], table: Mapping[str, Any], file: str = "", keys: Sequence[str] = ()) -> Model:
