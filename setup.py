@@ -20,11 +20,18 @@ COMPILED = [
     "fusion/engine/manager.py",
     "fusion/engine/observation.py",
     "fusion/engine/plain.py",
+    "fusion/engine/position_*.py",
     "fusion/engine/record.py",
     "fusion/engine/timeline.py",
+    "fusion/engine/tracker.py",
     "fusion/models/angle.py",
+    "fusion/models/belief.py",
+    "fusion/models/fix.py",
+    "fusion/models/geometry.py",
     "fusion/models/level.py",
     "fusion/runtime/observing.py",
+    "fusion/models/mirror.py",
+    "fusion/models/motion.py",
     "fusion/trust/consensus.py",
     "fusion/trust/level/[a-z]*.py",
     "fusion/trust/noise.py",
@@ -33,6 +40,7 @@ COMPILED = [
     "fusion/trust/repeats.py",
     "fusion/trust/shift.py",
     "fusion/trust/suspicion.py",
+    "fusion/trust/witness.py",
 ]
 CHOICE = os.environ.get("FUSION_COMPILE", "")
 

@@ -9,7 +9,7 @@ from fusion.engine.estimator import Estimator, Summary
 from fusion.engine.observation import Observation
 from fusion.engine.record import SensorReport, Status
 from fusion.engine.spec import Estimate, require_positive
-from fusion.engine.tracker import Testimony, Tracker, numbers
+from fusion.engine.tracker import AWAY, Testimony, Tracker, numbers
 from fusion.models.belief import Belief, Matrix
 from fusion.models.readout import ModelError, Readout
 from fusion.trust.outliers import GATE_SQUARED
@@ -143,8 +143,8 @@ class ModelEstimator(Tracker):
     def objection(self, reading: Observation) -> tuple[str, str] | None:
         channel = self.channels[reading.sensor]
         has_noise = channel.noise is not None or self.spec.sensors[reading.sensor].noise is not None
-        objection = self.vector_objection(reading, (channel.size,), has_noise)
-        if objection is None and isinstance(reading.value, float | int):
+        objection = self.vector_objection(reading, [channel.size], has_noise)
+        if objection is None and isinstance(reading.value, float):
             return super().objection(reading)
         return objection
 
@@ -160,7 +160,8 @@ class ModelEstimator(Tracker):
             state.belief, state.began, state.time = self.system.initial.copy(), time, time
             state.failure, state.informed = f"the model started again because {error}", False
             return
-        state.belief, state.began, state.time = self.combine(testimonies, prior), min(state.began, time), time
+        self.combine(testimonies, prior)
+        state.belief, state.began, state.time = prior, min(state.began, time), time
         if self.spec.learn:
             self.judge(time, testimonies)
         for testimony in testimonies:
@@ -176,9 +177,9 @@ class ModelEstimator(Tracker):
     def _testimonies(self, time: float, readings: list[Observation], prior: Belief) -> list[Testimony]:
         testimonies = []
         for reading in readings:
-            channel, sensor = self.channels[reading.sensor], self.spec.sensors[reading.sensor]
-            values = [(value - (sensor.bias or 0.0)) / (sensor.gain or 1.0) for value in numbers(reading)]
-            noise = self.declared_noise(reading, channel.size) or channel.noise
+            channel, terms = self.channels[reading.sensor], self.terms[reading.sensor]
+            values = [terms.calibrated(value) for value in numbers(reading)]
+            noise = terms.noise_of(reading, channel.size) or channel.noise
             if noise is None and not self._guess_noise(time, self.state.witnesses[reading.sensor], values):
                 continue
             linear = self.system.linearise(channel.name, channel.readout, values, prior)
@@ -190,7 +191,7 @@ class ModelEstimator(Tracker):
                 for index, row in enumerate(linear.rows):
                     row.slack = linear.curvature[index][index]
             self.state.sees[reading.sensor] = sorted({index for row in linear.rows for index, _ in row.slopes})
-            trust = reading.trust * (1.0 if sensor.trust is None else sensor.trust)
+            trust = reading.trust * terms.trust
             testimonies.append(self.testimony(reading.sensor, trust, values, linear.rows, noise, prior))
         return testimonies
 
@@ -252,5 +253,5 @@ class ModelEstimator(Tracker):
         return Summary(tuple(belief.mean), sd, status, reason, details)
 
     def assess(self, sensor: str, time: float) -> SensorReport:
-        sense = "" if self.channels[sensor].size > 1 else "high" if self.state.witnesses[sensor].shift() > 0 else "low"
-        return self.report(sensor, time, None, self.spec.sensors[sensor].bias, sense)
+        senses = AWAY if self.channels[sensor].size > 1 else ("high for {}", "low for {}")
+        return self.report(sensor, time, None, self.terms[sensor].bias, senses)

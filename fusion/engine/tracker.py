@@ -2,13 +2,15 @@
 
 import math
 from abc import abstractmethod
-from dataclasses import dataclass
-from typing import Final
+from typing import Final, TypeAlias
+
+from mypy_extensions import mypyc_attr
 
 from fusion.engine.estimator import Estimator
 from fusion.engine.observation import LARGEST_VALUE, Observation
 from fusion.engine.record import SensorReport, SensorStatus
-from fusion.models.belief import Belief, Matrix, Row, decorrelate, factor
+from fusion.engine.spec import Estimate, Sensor
+from fusion.models.belief import Belief, Matrix, Row, decorrelate, diagonal, factor
 from fusion.models.motion import Agility
 from fusion.trust import wording
 from fusion.trust.consensus import median
@@ -20,20 +22,47 @@ _NEGLIGIBLE: Final = 1e-9
 # A reading that alone decides its own prediction, to within this share, has no peer to be judged by.
 _UNCHECKED: Final = 1e-6
 
+# How a sensor that reads above the others is described, and one that reads below, with a place for the duration.
+Senses: TypeAlias = tuple[str, str]
+AWAY: Final[Senses] = ("away from the others for {}", "away from the others for {}")
 
-@dataclass(slots=True)
+
+class Terms:
+    """What was declared of a sensor, with the defaults filled in."""
+
+    def __init__(self, sensor: Sensor) -> None:
+        self.trust = 1.0 if sensor.trust is None else float(sensor.trust)
+        self.gain = float(sensor.gain or 1.0)
+        self.resolution = float(sensor.resolution or 0.0)
+        self.noise = None if sensor.noise is None else float(sensor.noise)
+        self.bias = None if sensor.bias is None else float(sensor.bias)
+        self.accuracy = None if sensor.accuracy is None else float(sensor.accuracy)
+        self.reference = bool(sensor.reference)
+
+    def calibrated(self, value: float) -> float:
+        return (value - (self.bias or 0.0)) / self.gain
+
+    def noise_of(self, reading: Observation, size: int) -> Matrix | None:
+        """The covariance of a reading, if it or its sensor declares one."""
+        if reading.covariance is not None:
+            return [list(line[:size]) for line in reading.covariance[:size]]
+        sd = self.noise if reading.sd is None else reading.sd
+        return None if sd is None else diagonal([sd * sd] * size)
+
+
 class Testimony:
     """A reading as independent rows, linearised at the prior. `residuals` and `doubts` leave its own voice out."""
 
-    sensor: str
-    witness: Witness
-    values: list[float]
-    rows: list[Row]
-    variances: list[float]
-    trust: float
-    residuals: list[float]
-    doubts: list[float]
-    weight: float = 1.0
+    def __init__(self, sensor: str, witness: Witness, values: list[float], rows: list[Row], trust: float) -> None:
+        self.sensor = sensor
+        self.witness = witness
+        self.values = values
+        self.rows = rows
+        self.trust = trust
+        self.weight = 1.0
+        self.variances: list[float] = []
+        self.residuals: list[float] = []
+        self.doubts: list[float] = []
 
     def surprise(self) -> float:
         worst = 0.0
@@ -50,11 +79,17 @@ class Testimony:
 
 def numbers(reading: Observation) -> list[float]:
     value = reading.value
-    return [float(part) for part in value] if isinstance(value, tuple | list) else [float(value or 0.0)]
+    return [value] if isinstance(value, float) else list(value) if isinstance(value, tuple) else []
 
 
+@mypyc_attr(allow_interpreted_subclasses=True)
 class Tracker(Estimator):
     """An extended Kalman filter in which each reading has the confidence that its sensor has earned."""
+
+    def __init__(self, name: str, spec: Estimate) -> None:
+        super().__init__(name, spec)
+        self.learns = bool(spec.learn)
+        self.terms = {sensor: Terms(declared) for sensor, declared in spec.sensors.items()}
 
     @abstractmethod
     def witnesses(self) -> dict[str, Witness]:
@@ -64,16 +99,15 @@ class Tracker(Estimator):
     def spare(self, sensor: str, others: list[str]) -> int:
         """Below 0 if the others cannot check this sensor, 0 if they just can, and above if they check each other."""
 
-    def vector_objection(self, reading: Observation, sizes: tuple[int, ...], has_noise: bool) -> tuple[str, str] | None:
-        value = reading.value
-        parts = value if isinstance(value, tuple | list) else (value,)
+    def vector_objection(self, reading: Observation, sizes: list[int], has_noise: bool) -> tuple[str, str] | None:
+        if isinstance(reading.value, str):
+            return "not a number", repr(reading.value)
+        parts = numbers(reading)
         for part in parts:
-            if not isinstance(part, float | int):
-                return "not a number", repr(value)
             if not abs(part) <= LARGEST_VALUE:
-                return "not finite", repr(value)
+                return "not finite", repr(reading.value)
         if len(parts) not in sizes:
-            return "wrong length", f"{list(parts)} has {len(parts)}; this sensor reads {' or '.join(map(str, sizes))}"
+            return "wrong length", f"{parts} has {len(parts)}; this sensor reads {' or '.join(map(str, sizes))}"
         covariance = reading.covariance
         if covariance is not None:
             if len(covariance) not in sizes or any(len(line) != len(covariance) for line in covariance):
@@ -84,52 +118,49 @@ class Tracker(Estimator):
                 factor([list(line) for line in covariance])
             except ValueError as error:
                 return "bad covariance", str(error)
-        elif not (self.spec.learn or has_noise or reading.sd is not None):
+        elif not (self.learns or has_noise or reading.sd is not None):
             return "no sd", "with `learn` off, give the sensor a `noise` or each reading an `sd`"
         return None
 
     def live(self, time: float) -> list[str]:
         """The sensors that have given a usable reading within their timeout."""
-        return [name for name, timeout in self.timeouts().items() if time < self.presence[name].usable + timeout]
-
-    def declared_noise(self, reading: Observation, size: int) -> Matrix | None:
-        if reading.covariance is not None:
-            return [list(line[:size]) for line in reading.covariance[:size]]
-        sd = self.spec.sensors[reading.sensor].noise if reading.sd is None else reading.sd
-        return None if sd is None else [[sd * sd if i == j else 0.0 for j in range(size)] for i in range(size)]
+        return [member.name for member in self.members if time < member.presence.usable + member.timeout]
 
     def testimony(
         self, name: str, trust: float, values: list[float], rows: list[Row], noise: Matrix | None, belief: Belief
     ) -> Testimony:
         """With no `noise`, the sensor's witness must hold a guess at it."""
-        witness, sensor = self.witnesses()[name], self.spec.sensors[name]
-        if noise is None:
-            variances = [part.learned(sensor.resolution) for part in witness.parts]
-        elif len(rows) == 1:
-            variances = noise[0][:]
-        else:
-            rows, variances = decorrelate(rows, noise)
-        doubts = [belief.variance_of(row) + row.slack for row in rows]
+        witness = self.witnesses()[name]
+        variances: list[float] = []
+        if noise is not None:
+            rows, variances = (rows, noise[0]) if len(rows) == 1 else decorrelate(rows, noise)
+        testimony = Testimony(name, witness, values, rows, trust)
         for index, part in enumerate(witness.parts):
+            row = rows[index]
+            variance = variances[index] if variances else part.learned(self.terms[name].resolution)
             # An exact reading is still judged by some scale: the rounding of its own digits.
-            part.usual = variances[index] or max(math.ulp(values[index]), 1 / LARGEST_VALUE) ** 2
-            variances[index] = part.noise.variance(part.usual) + (part.shift.mean**2 if witness.disputed else 0.0)
-        return Testimony(name, witness, values, rows, variances, trust, [r.residual for r in rows], doubts)
+            part.usual = variance or max(math.ulp(values[index]), 1 / LARGEST_VALUE) ** 2
+            discord = part.shift.mean * part.shift.mean if witness.disputed else 0.0
+            testimony.variances.append(part.noise.variance(part.usual) + discord)
+            testimony.residuals.append(row.residual)
+            testimony.doubts.append(belief.variance_of(row) + row.slack)
+        return testimony
 
-    def combine(self, testimonies: list[Testimony], prior: Belief, agility: Agility | None = None) -> Belief:
-        """⊕: all are linearised at the prior and add their information, so their order cannot matter."""
-        if self.spec.learn:
+    def combine(self, testimonies: list[Testimony], belief: Belief, agility: Agility | None = None) -> None:
+        """⊕: all are linearised at the prior and add their information to it, so their order cannot matter."""
+        if self.learns:
             for testimony in testimonies:
                 testimony.weight = inlier_weight(testimony.surprise())
             if len(testimonies) > 1:
-                self._cross_examine(testimonies, prior)
-        return _absorbed(testimonies, prior, agility)
+                self._cross_examine(testimonies, belief)
+        _absorb(testimonies, belief, agility)
 
     def _cross_examine(self, testimonies: list[Testimony], prior: Belief) -> None:
         """Judges each reading by its simultaneous peers too, who may know far more than the prior."""
         for _ in testimonies:
-            posterior = _absorbed(testimonies, prior, None)
-            moved = [after - before for after, before in zip(posterior.mean, prior.mean, strict=True)]
+            posterior = prior.copy()
+            _absorb(testimonies, posterior, None)
+            moved = [after - prior.mean[index] for index, after in enumerate(posterior.mean)]
             for testimony in testimonies:
                 confidence = testimony.confidence()
                 for index, row in enumerate(testimony.rows):
@@ -140,10 +171,10 @@ class Tracker(Estimator):
                         testimony.residuals[index] = (row.residual - row.along(moved)) / kept
                         testimony.doubts[index] = doubt / kept + row.slack
             believed = [testimony for testimony in testimonies if testimony.weight >= 0.5 and testimony.confidence()]
-            worst = max(believed, key=Testimony.surprise, default=None)
-            if worst is None or len(believed) < 2 or worst.surprise() <= GATE_SQUARED:
+            if len(believed) < 2 or all(testimony.surprise() <= GATE_SQUARED for testimony in believed):
                 return
-            if self.spec.sensors[worst.sensor].reference or self.spare(worst.sensor, [t.sensor for t in believed]) < 1:
+            worst = max(believed, key=Testimony.surprise)
+            if self.terms[worst.sensor].reference or self.spare(worst.sensor, [t.sensor for t in believed]) < 1:
                 return
             worst.weight = inlier_weight(worst.surprise())
 
@@ -172,10 +203,10 @@ class Tracker(Estimator):
         witnesses, sound = self.witnesses(), self.sound(time)
         witness, spare = witnesses[sensor], self.spare(sensor, sound)
         others = [witnesses[name] for name in sound if name != sensor]
-        if spare < 0 or self.spec.sensors[sensor].reference:
+        if spare < 0 or self.terms[sensor].reference:
             return
         alone_jumped = witness.jumped and not witness.disputed and not any(other.objections for other in others)
-        if spare > 0 or alone_jumped or any(self.spec.sensors[name].reference for name in sound):
+        if spare > 0 or alone_jumped or any(self.terms[name].reference for name in sound):
             witness.aside, witness.disputed = True, False
             # It had pulled the belief along, and so made the others look wrong.
             for other in others:
@@ -193,14 +224,15 @@ class Tracker(Estimator):
         names = [name for name in sound if witnesses[name].disputed and self.spare(name, sound) >= 0]
         return (f"{', '.join(sound)} disagree, and too few are left to outvote one", names) if names else None
 
-    def report(self, sensor: str, time: float, unit: str | None, bias: float | None, sense: str = "") -> SensorReport:
-        """`bias` is what has been calibrated away. `sense` says which way a shifted sensor reads."""
-        witness, declared = self.witnesses()[sensor], self.spec.sensors[sensor]
-        trust = 1.0 if declared.trust is None else declared.trust
-        usual = sum([part.usual for part in witness.parts])
-        if not (self.spec.learn and usual):
+    def report(self, sensor: str, time: float, unit: str | None, bias: float | None, senses: Senses) -> SensorReport:
+        """`bias` is what has been calibrated away."""
+        witness, declared = self.witnesses()[sensor], self.terms[sensor]
+        trust, usual, now = declared.trust, 0.0, 0.0
+        for part in witness.parts:
+            usual += part.usual
+            now += part.noise.variance(part.usual)
+        if not (self.learns and usual):
             return SensorReport(SensorStatus.OK, trust, declared.noise, declared.bias)
-        now = sum([part.noise.variance(part.usual) for part in witness.parts])
         noise = math.sqrt(now / len(witness.parts))
         if witness.stuck:
             lasted = wording.duration(time - max([part.repeats.since for part in witness.parts]))
@@ -208,9 +240,7 @@ class Tracker(Estimator):
             return SensorReport(SensorStatus.STUCK, 0.0, noise, bias, reason)
         if witness.aside:
             shift, lasted = witness.shift(), wording.duration(time - witness.offset.since)
-            reason = f"has read {wording.size(shift, unit)} {sense or 'away from the others'} for {lasted}"
-            if sense == "long":
-                reason += ", as when the line of sight is obstructed"
+            reason = f"has read {wording.size(shift, unit)} " + (senses[0] if shift > 0 else senses[1]).format(lasted)
             status = SensorStatus.OFFSET if witness.jumped else SensorStatus.DRIFTING
             return SensorReport(status, trust * witness.standing(), noise, (bias or 0.0) + shift, reason)
         trust *= (1 - witness.reliability.spike_rate) * usual / now
@@ -221,17 +251,14 @@ class Tracker(Estimator):
         return SensorReport(SensorStatus.OK, trust, noise, bias)
 
 
-def _absorbed(testimonies: list[Testimony], prior: Belief, agility: Agility | None) -> Belief:
-    posterior = Belief(prior.mean, prior.covariance)  # `absorb` replaces these lists and never changes them
+def _absorb(testimonies: list[Testimony], belief: Belief, agility: Agility | None) -> None:
+    prior = belief.mean.copy()
     for testimony in testimonies:
         confidence = testimony.confidence()
         if not confidence:
             continue
         for index, row in enumerate(testimony.rows):
-            residual = row.residual
-            if posterior.mean is not prior.mean:
-                residual -= row.along(posterior.mean) - row.along(prior.mean)
-            spread, variance = posterior.absorb(row, residual, testimony.variances[index] / confidence + row.slack)
+            residual = row.residual - (row.along(belief.mean) - row.along(prior))
+            spread, variance = belief.absorb(row, residual, testimony.variances[index] / confidence + row.slack)
             if agility is not None:
                 agility.learn(row, residual, spread, variance)
-    return posterior

@@ -12,16 +12,16 @@ _SHARPEST_UPDATE: Final = 1e-10
 _ASYMMETRY: Final = 1e-4
 
 
-@dataclass(slots=True)
 class Row:
     """One number of a reading, linearised: residual ≈ Σ slopeᵢ · (stateᵢ − meanᵢ) + noise.
 
     `slopes` pairs an index with its slope. `slack` is the variance that linearising leaves out.
     """
 
-    residual: float
-    slopes: list[tuple[int, float]]
-    slack: float = 0.0
+    def __init__(self, residual: float, slopes: list[tuple[int, float]], slack: float = 0.0) -> None:
+        self.residual = residual
+        self.slopes = slopes
+        self.slack = slack
 
     def along(self, vector: list[float]) -> float:
         total = 0.0
@@ -30,13 +30,17 @@ class Row:
         return total
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, init=False)
 class Belief:
     mean: list[float]
     covariance: Matrix
 
+    def __init__(self, mean: list[float], covariance: Matrix) -> None:
+        self.mean = mean
+        self.covariance = covariance
+
     def copy(self) -> "Belief":
-        return Belief(self.mean[:], [line[:] for line in self.covariance])
+        return Belief(self.mean.copy(), [line.copy() for line in self.covariance])
 
     def variance_of(self, row: Row) -> float:
         """h·P·hᵀ."""
@@ -47,20 +51,18 @@ class Belief:
 
     def absorb(self, row: Row, residual: float, noise: float) -> tuple[list[float], float]:
         """Adds one reading's information. Returns P·hᵀ and the residual's variance s, whose ratio is the gain."""
-        spread = [0.0] * len(self.mean)
-        for index, slope in row.slopes:
-            spread = [total + slope * entry for total, entry in zip(spread, self.covariance[index], strict=False)]
+        mean, covariance = self.mean, self.covariance
+        spread = [row.along(line) for line in covariance]
         predicted = row.along(spread)
         variance = predicted + max(noise, _SHARPEST_UPDATE * predicted)
         if predicted > 0:
-            # x ← x + P·hᵀ·ν/s, and P ← P − u·uᵀ with u = P·hᵀ/√s, which is symmetric to the last bit.
-            step, root = residual / variance, math.sqrt(variance)
-            unit = [entry / root for entry in spread]
-            self.mean = [mean + step * entry for mean, entry in zip(self.mean, spread, strict=False)]
-            self.covariance = [
-                [entry - left * right for entry, right in zip(line, unit, strict=False)]
-                for line, left in zip(self.covariance, unit, strict=False)
-            ]
+            # x ← x + K·ν and P ← P − K·h·P, with K = P·hᵀ/s. One triangle is mirrored, so P stays symmetric.
+            for i, line in enumerate(covariance):
+                gain = spread[i] / variance
+                mean[i] += gain * residual
+                for j in range(i + 1):
+                    line[j] -= gain * spread[j]
+                    covariance[j][i] = line[j]
         return spread, variance
 
     def append(self, mean: float, variance: float) -> None:
@@ -69,6 +71,13 @@ class Belief:
             line.append(0.0)
         self.covariance.append([0.0] * len(self.mean) + [variance])
         self.mean.append(mean)
+
+    def restart(self, means: list[float], variances: list[float]) -> None:
+        """Replaces the first components with independent ones."""
+        for index, mean in enumerate(means):
+            for other, line in enumerate(self.covariance):
+                line[index] = self.covariance[index][other] = 0.0
+            self.mean[index], self.covariance[index][index] = mean, variances[index]
 
     def remove(self, index: int) -> None:
         del self.mean[index], self.covariance[index]
@@ -90,12 +99,12 @@ def factor(covariance: Matrix) -> tuple[Matrix, list[float]]:
     for i, line in enumerate(covariance):
         weights: list[float] = []
         for j in range(i):
-            shared = line[j] - sum([weights[k] * lower[j][k] * variances[k] for k in range(j)])
+            shared = line[j] - sum([weights[k] * lower[j][k] * variances[k] for k in range(j)], 0.0)
             tolerance = _ASYMMETRY * math.sqrt(abs(line[i] * covariance[j][j]))
             if not abs(line[j] - covariance[j][i]) <= tolerance or (not variances[j] and abs(shared) > tolerance):
                 raise ValueError("a covariance must be symmetric and positive semi-definite")
             weights.append(shared / variances[j] if variances[j] else 0.0)
-        rest = line[i] - sum([weight * weight * variances[k] for k, weight in enumerate(weights)])
+        rest = line[i] - sum([weight * weight * variances[k] for k, weight in enumerate(weights)], 0.0)
         if not -_ASYMMETRY * line[i] <= rest < math.inf:
             raise ValueError("a covariance must be finite and positive semi-definite")
         lower.append(weights)

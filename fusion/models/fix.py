@@ -3,15 +3,12 @@
 import math
 from dataclasses import dataclass
 from itertools import product
-from typing import Final, TypeAlias
+from typing import Final
 
-from fusion.models.belief import Belief, Matrix, Row, diagonal, factor
-from fusion.models.geometry import OF_PLACE, View
+from fusion.models.belief import Belief, Matrix, diagonal, factor
+from fusion.models.geometry import OF_PLACE, Bounds, View
+from fusion.models.mirror import DECISIVE, Mirror, is_within
 
-Bounds: TypeAlias = tuple[tuple[float, float], ...]
-
-# Four standard deviations, squared: a misfit or a distance that chance does not explain.
-DECISIVE: Final = 16.0
 _BOLD_STEPS: Final = 10
 _MOST_STEPS: Final = 25
 # A step that changes the misfit by less than this, in variances, changes nothing that matters.
@@ -24,18 +21,14 @@ _MOST_LEFT_OUT: Final = 3
 _SKEW: Final = (0.71, 0.53, 0.46)
 
 
-@dataclass(slots=True)
 class Sight:
     """A sensor's reading, with the variance of each of its numbers."""
 
-    sensor: str
-    view: View
-    values: list[float]
-    variances: list[float]
-
-    def misfit(self, place: list[float]) -> float:
-        rows = self.view.rows(self.values, place)
-        return sum([row.residual**2 / variance for row, variance in zip(rows, self.variances, strict=True)])
+    def __init__(self, sensor: str, view: View, values: list[float], variances: list[float]) -> None:
+        self.sensor = sensor
+        self.view = view
+        self.values = values
+        self.variances = variances
 
 
 @dataclass(slots=True)
@@ -53,17 +46,20 @@ class Fix:
     doubt: str | None
 
 
-@dataclass(slots=True)
 class _Solution:
-    misfit: float
-    belief: Belief
+    def __init__(self, misfit: float, belief: Belief) -> None:
+        self.misfit = misfit
+        self.belief = belief
 
 
-def locate(sights: list[Sight], bounds: Bounds | None) -> Fix:
-    """Least squares from several starts. A sensor is left out where that alone reconciles the others."""
+def locate(sights: list[Sight], bounds: Bounds | None, last: list[float] | None) -> Fix:
+    """Least squares from several starts. A sensor is left out where that alone reconciles the others.
+
+    Of places that fit alike, the one nearest the `last` known is given, or else their middle.
+    """
     dimensions = sights[0].view.dimensions
     reach = extent(sights)
-    solutions = _solutions(sights, _starts(sights, reach), reach)
+    solutions = _solutions(sights, ([] if last is None else [last]) + _starts(sights, reach), reach)
     for _ in range(_MOST_LEFT_OUT):
         if solutions[0].misfit <= DECISIVE + _spare(sights):
             break
@@ -73,33 +69,38 @@ def locate(sights: list[Sight], bounds: Bounds | None) -> Fix:
         trials.sort(key=lambda trial: trial[0][0].misfit)
         if len(trials) < 2:
             break
-        best, second = trials[0][0][0].misfit, trials[1][0][0].misfit
-        if second - best < DECISIVE * max(1.0, best / _spare(trials[0][1]) ** 2):
+        least, second = trials[0][0][0].misfit, trials[1][0][0].misfit
+        if second - least < DECISIVE * max(1.0, least / _spare(trials[0][1]) ** 2):
             break
         solutions, sights = trials[0]
 
     spare = _spare(sights)
     strain = max(1.0, solutions[0].misfit / max(spare, 1))
-    plausible = [solution for solution in solutions if solution.misfit <= solutions[0].misfit + DECISIVE * strain]
-    plausible = [solution for solution in plausible if is_within(solution.belief, bounds)] or plausible
-    found = plausible[0].belief
-    if any(found.covariance[axis][axis] > _FREE * reach * reach for axis in range(dimensions)):
+    plausible = [found.belief for found in solutions if found.misfit <= solutions[0].misfit + DECISIVE * strain]
+    is_mirrored = False
+    if all(sight.view.is_range for sight in sights):
+        mirror = Mirror([sight.view for sight in sights], bounds)
+        noise = min([sight.variances[0] for sight in sights])
+        if mirror.is_flat(plausible[0], noise):
+            plausible = [mirror.on_known_side(belief, noise) for belief in plausible]
+            is_mirrored = not mirror.bounds_choose(plausible[0], noise) and mirror.is_near(plausible[0])
+            if is_mirrored:
+                plausible.append(mirror.image(plausible[0]))
+    plausible = [belief for belief in plausible if is_within(belief, bounds)] or plausible
+    best, doubt = plausible[0], None
+    if any(best.covariance[axis][axis] > _FREE * reach * reach for axis in range(dimensions)):
         doubt = "they leave it free to move in some direction"
-    elif any(_distance(other.belief.mean, found) > DECISIVE * strain for other in plausible[1:]):
-        doubt = "they fit more than one place, as when anchors lie on one " + ("line", "plane")[dimensions - 2]
+    elif is_mirrored or any(_distance(other.mean, best) > DECISIVE * strain for other in plausible[1:]):
+        flat = "line" if dimensions == 2 else "plane"
+        doubt = f"they fit more than one place, as when anchors lie on one {flat}; `bounds` can rule one out"
     else:
-        doubt, plausible = None, plausible[:1]
-    place, covariance = _cover([solution.belief for solution in plausible], strain)
-    return Fix(place, covariance, [sight.sensor for sight in sights], spare, strain, doubt)
-
-
-def is_within(belief: Belief, bounds: Bounds | None) -> bool:
-    """Whether the position may be inside the bounds."""
-    for axis, (lowest, highest) in enumerate(bounds or ()):
-        outside = max(lowest - belief.mean[axis], belief.mean[axis] - highest, 0.0)
-        if outside * outside > DECISIVE * belief.covariance[axis][axis]:
-            return False
-    return True
+        plausible = plausible[:1]
+    places = [belief.mean for belief in plausible]
+    if last is None:
+        place = [sum([each[axis] for each in places], 0.0) / len(places) for axis in range(dimensions)]
+    else:
+        place = min([(math.dist(each, last), each) for each in places])[1]
+    return Fix(place, _cover(plausible, strain, place), [sight.sensor for sight in sights], spare, strain, doubt)
 
 
 def extent(sights: list[Sight]) -> float:
@@ -149,19 +150,19 @@ def _solutions(sights: list[Sight], starts: list[list[float]], reach: float) -> 
 
 def _descend(sights: list[Sight], place: list[float], reach: float) -> _Solution:
     """Levenberg-Marquardt: each step is a Kalman update of a prior whose width is the damping."""
-    misfit, width = sum([sight.misfit(place) for sight in sights]), reach
+    misfit, width = _misfit(sights, place), reach
     # Far from the anchors the misfit is a narrow curved valley, which only steps that may go uphill follow quickly.
     bold = place
     for _ in range(_BOLD_STEPS):
         before, bold = bold, _step(sights, bold, reach).mean
-        after = sum([sight.misfit(bold) for sight in sights])
+        after = _misfit(sights, bold)
         if after < misfit:
             place, misfit = bold, after
         if math.dist(before, bold) < _SETTLED * reach:
             break
     for _ in range(_MOST_STEPS):
         trial = _step(sights, place, width)
-        after = sum([sight.misfit(trial.mean) for sight in sights])
+        after = _misfit(sights, trial.mean)
         gained = misfit - after
         if gained > 0:
             place, misfit, width = trial.mean, after, min(2 * width, reach)
@@ -172,12 +173,20 @@ def _descend(sights: list[Sight], place: list[float], reach: float) -> _Solution
     return _Solution(misfit, Belief(place, _step(sights, place, reach).covariance))
 
 
+def _misfit(sights: list[Sight], place: list[float]) -> float:
+    total = 0.0
+    for sight in sights:
+        for index, row in enumerate(sight.view.rows(sight.values, place)):
+            total += row.residual * row.residual / sight.variances[index]
+    return total
+
+
 def _step(sights: list[Sight], place: list[float], width: float) -> Belief:
     move = Belief([0.0] * len(place), diagonal([width * width] * len(place)))
     for sight in sights:
-        for row, variance in zip(sight.view.rows(sight.values, place), sight.variances, strict=True):
-            move.absorb(row, row.residual - row.along(move.mean), variance)
-    return Belief([start + step for start, step in zip(place, move.mean, strict=True)], move.covariance)
+        for index, row in enumerate(sight.view.rows(sight.values, place)):
+            move.absorb(row, row.residual - row.along(move.mean), sight.variances[index])
+    return Belief([start + move.mean[axis] for axis, start in enumerate(place)], move.covariance)
 
 
 def _distance(place: list[float], belief: Belief) -> float:
@@ -185,37 +194,16 @@ def _distance(place: list[float], belief: Belief) -> float:
     lower, variances = factor(belief.covariance)
     parts: list[float] = []
     for here, there, weights in zip(place, belief.mean, lower, strict=True):
-        parts.append(here - there - sum([weight * part for weight, part in zip(weights, parts, strict=True)]))
-    return sum([part * part / variance for part, variance in zip(parts, variances, strict=True) if variance])
+        parts.append(here - there - sum([weight * part for weight, part in zip(weights, parts, strict=True)], 0.0))
+    return sum([part * part / variance for part, variance in zip(parts, variances, strict=True) if variance], 0.0)
 
 
-def _cover(beliefs: list[Belief], strain: float) -> tuple[list[float], Matrix]:
-    """The mean and covariance of an even mixture."""
-    axes, count = range(len(beliefs[0].mean)), len(beliefs)
-    mean = [sum([belief.mean[i] for belief in beliefs]) / count for i in axes]
-
-    def moment(belief: Belief, i: int, j: int) -> float:
-        return strain * belief.covariance[i][j] + (belief.mean[i] - mean[i]) * (belief.mean[j] - mean[j])
-
-    return mean, [[sum([moment(belief, i, j) for belief in beliefs]) / count for j in axes] for i in axes]
-
-
-def mirror(anchors: list[list[float]], tolerance: float) -> tuple[Row, float] | None:
-    """The line or plane n·p = c that holds all the anchors, as n and c. Ranges cannot tell its two sides apart."""
-    size = len(anchors[0])
-    spans = [[a - b for a, b in zip(anchor, anchors[0], strict=True)] for anchor in anchors]
-    others = diagonal([1.0] * size)
-    # Gram-Schmidt, longest first: what is left of the axes once the anchors' directions are gone is the normal.
-    for _ in range(size):
-        longest = max(spans, key=lambda span: math.hypot(*span))
-        if math.hypot(*longest) <= tolerance:
-            normal = max(others, key=lambda other: math.hypot(*other))
-            row = Row(0.0, [(axis, part / math.hypot(*normal)) for axis, part in enumerate(normal)])
-            return row, row.along(anchors[0])
-        spans, others = [_without(span, longest) for span in spans], [_without(other, longest) for other in others]
-    return None
-
-
-def _without(vector: list[float], direction: list[float]) -> list[float]:
-    share = sum([a * b for a, b in zip(vector, direction, strict=True)]) / sum([part * part for part in direction])
-    return [a - share * b for a, b in zip(vector, direction, strict=True)]
+def _cover(beliefs: list[Belief], strain: float, place: list[float]) -> Matrix:
+    """The second moments of an even mixture about a place."""
+    moments = diagonal([0.0] * len(place))
+    for belief in beliefs:
+        for i, line in enumerate(moments):
+            for j in range(len(place)):
+                apart = (belief.mean[i] - place[i]) * (belief.mean[j] - place[j])
+                line[j] += (strain * belief.covariance[i][j] + apart) / len(beliefs)
+    return moments

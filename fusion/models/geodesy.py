@@ -1,5 +1,11 @@
 """Latitude and longitude (WGS 84) to and from metres east, north and up of an origin."""
 
+import math
+
+
+def is_on_earth(point: list[float]) -> bool:
+    return abs(point[0]) <= 90 and abs(point[1]) <= 360 and all(math.isfinite(part) for part in point)
+
 
 def to_local(point: list[float], origin: list[float], dimensions: int) -> list[float]:
     """In two dimensions, every point is taken to be at the origin's altitude."""

@@ -2,9 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import Final
+from typing import Final, TypeAlias
+
+from mypy_extensions import mypyc_attr
 
 from fusion.models.belief import Belief, Row
+
+Bounds: TypeAlias = tuple[tuple[float, ...], ...]  # the lowest and the highest of each axis
 
 QUANTITIES: Final = ("position", "velocity", "range", "bearing", "range-rate", "gnss")
 FROM_AN_ANCHOR: Final = ("range", "bearing", "range-rate")
@@ -12,6 +16,7 @@ OF_PLACE: Final = ("position", "gnss")
 OF_SPEED: Final = ("velocity", "range-rate")
 
 
+@mypyc_attr(native_class=False)
 @dataclass(frozen=True, slots=True)
 class Measures:
     """What a position's sensor reads. In two dimensions, an anchor's z is its height above the plane of motion.
@@ -46,30 +51,38 @@ class View:
         self.dimensions = dimensions
         self.size = 1 if self.quantity in FROM_AN_ANCHOR else dimensions
         self.anchor = [float(part) for part in (*(measures.anchor or ()), 0, 0, 0)[:3]]
+        self.is_range = self.quantity == "range"
+        self.is_bearing = self.quantity == "bearing"
+        self.is_of_speed = self.quantity in OF_SPEED
 
-    def _offset(self, state: list[float]) -> list[float]:
+    def _offset(self, state: list[float]) -> tuple[float, float, float]:
         anchor = self.anchor
-        return [state[0] - anchor[0], state[1] - anchor[1], (state[2] if self.dimensions == 3 else 0.0) - anchor[2]]
+        return state[0] - anchor[0], state[1] - anchor[1], (state[2] if self.dimensions == 3 else 0.0) - anchor[2]
+
+    def distance(self, state: list[float]) -> float:
+        x, y, z = self._offset(state)
+        return math.sqrt(x * x + y * y + z * z)
 
     def rows(self, values: list[float], state: list[float]) -> list[Row]:
         """The reading, linearised at a state. Right at an anchor there is no direction, and so no slope."""
         dimensions = self.dimensions
         if self.size > 1:
-            first = dimensions if self.quantity == "velocity" else 0
+            first = dimensions if self.is_of_speed else 0
             return [Row(value - state[first + axis], [(first + axis, 1.0)]) for axis, value in enumerate(values)]
-        offset = self._offset(state)
-        x, y, z = offset[0], offset[1], offset[2]
-        if self.quantity == "bearing":
+        x, y, z = self._offset(state)
+        if self.is_bearing:
             angle, turn = (math.atan2(x, y), -1.0) if self.compass else (math.atan2(y, x), 1.0)
             square = x * x + y * y or math.inf
             return [Row(math.remainder(values[0] - angle, math.tau), [(0, -turn * y / square), (1, turn * x / square)])]
         distance = math.sqrt(x * x + y * y + z * z)
         divisor = distance or math.inf
-        outward = [(axis, offset[axis] / divisor) for axis in range(dimensions)]
-        if self.quantity == "range":
+        outward = [(0, x / divisor), (1, y / divisor)]
+        if dimensions == 3:
+            outward.append((2, z / divisor))
+        if self.is_range:
             return [Row(values[0] - distance, outward)]
         # ṙ = u·v, so ∂ṙ/∂p = (v − ṙ·u)/r and ∂ṙ/∂v = u.
-        rate = sum([part * state[dimensions + axis] for axis, part in outward])
+        rate = sum([part * state[dimensions + axis] for axis, part in outward], 0.0)
         slopes = [(axis, (state[dimensions + axis] - rate * part) / divisor) for axis, part in outward]
         return [Row(values[0] - rate, slopes + [(dimensions + axis, part) for axis, part in outward])]
 
@@ -77,22 +90,20 @@ class View:
         """The position's variance over the squared distance to the anchor. Linearising needs it to be small."""
         if self.size > 1:
             return 0.0
-        offset = self._offset(belief.mean)
-        square = offset[0] * offset[0] + offset[1] * offset[1]
-        if self.quantity != "bearing":
-            square += offset[2] * offset[2]
+        x, y, z = self._offset(belief.mean)
+        square = x * x + y * y + (0.0 if self.is_bearing else z * z)
         variance = spread(belief, 0, self.dimensions)
         return variance / (square + variance) if variance else 0.0
 
     def slack(self, row: Row, belief: Belief) -> float:
         """The variance of h's second-order term, ½·tr((∇²h·P)²), or a bound on it."""
         blur = self.blur(belief)
-        if self.quantity == "range":
+        if self.is_range:
             # Only the doubt across the line of sight bends a range.
             whole = spread(belief, 0, self.dimensions)
             across = whole - belief.variance_of(row)
             return 0.5 * blur * across * across / whole if whole else 0.0
-        if self.quantity == "bearing":
+        if self.is_bearing:
             return blur * belief.variance_of(row)
         return 0.5 * blur * spread(belief, self.dimensions, self.dimensions)
 

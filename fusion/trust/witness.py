@@ -54,7 +54,7 @@ class Part:
     def guess(self, variance: float) -> None:
         self.noise.usual, self.least = variance, _QUIETEST * variance
 
-    def learned(self, resolution: float | None) -> float:
+    def learned(self, resolution: float) -> float:
         step = resolution or self.repeats.resolution()
         return max(self.noise.usual, step * step / 12)
 
@@ -78,9 +78,11 @@ class Witness:
 
     def standing(self) -> float:
         """The confidence left to a sensor that is set aside: its shift counts as an error that never averages out."""
-        if not self.aside:
-            return min([part.novelty() for part in self.parts])
-        return min([part.usual / (part.usual + SHIFT_MEMORY * part.shift.mean**2) for part in self.parts])
+        least = 1.0
+        for part in self.parts:
+            lasting = SHIFT_MEMORY * part.shift.mean * part.shift.mean
+            least = min(least, part.usual / (part.usual + lasting) if self.aside else part.novelty())
+        return least
 
     def knows_noise(self) -> bool:
         """Whether its noise is declared, or has had time to be learned."""

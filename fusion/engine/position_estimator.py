@@ -1,0 +1,208 @@
+"""Finds a point from its readings, tracks it while linearising holds, and finds it again when it does not."""
+
+import math
+from typing import Final
+
+from fusion.engine.estimator import Summary
+from fusion.engine.observation import Observation
+from fusion.engine.position_sources import Source, first_speed
+from fusion.engine.position_track import Track
+from fusion.engine.record import Status
+from fusion.engine.tracker import Testimony
+from fusion.models.belief import Matrix, factor
+from fusion.models.fix import Fix, locate
+from fusion.models.geodesy import to_geodetic
+from fusion.models.mirror import DECISIVE
+from fusion.models.motion import coast
+from fusion.trust import wording
+from fusion.trust.shift import JUMP_RUN
+
+# A new track is this many times less sure than its first figures, so that the readings decide and not the guess.
+FIRST_WIDTH: Final = 3.0
+# A sensor that was set aside helps to start a track only where the mean squared misfit is within this.
+FORGIVEN_STRAIN: Final = 4.0
+# Anchors whose biases differ by this share of the longest range are not where they are said to be.
+MOST_BIAS_SPREAD: Final = 0.25
+
+
+class PositionEstimator(Track):
+    def learn(self, time: float, readings: list[Observation]) -> None:
+        state = self.now
+        is_after_blackout = time > state.lapses_at
+        for reading in readings:
+            self.note(time, reading)
+        if state.tracking:
+            self.coast(time)
+            if time >= state.audit_at:
+                self.audit(time)
+        if not state.tracking:
+            self._look(time)
+            return
+        testimonies: list[Testimony] = []
+        for reading in readings:
+            source = self.source[reading.sensor]
+            if source.noted is not reading:  # a window may hold several readings of one sensor
+                self.note(time, reading)
+            self.hear(source, testimonies)
+        self.combine(testimonies, state.belief, state.agility if self.learns and self.process_noise is None else None)
+        if not self.learns:
+            return
+        if is_after_blackout and testimonies and all(testimony.weight < 0.5 for testimony in testimonies):
+            # Nothing vouches for a track that has only coasted, so a surprise is not taken for a spike.
+            self._look(time)
+            return
+        self.judge(time, testimonies)
+        if time >= state.search_at and any(testimony.witness.objections for testimony in testimonies):
+            self._reconsider(time)
+
+    def _look(self, time: float) -> None:
+        """Searching is costly, so while the same sensors leave the place in doubt it is done once in a round."""
+        state, live = self.now, self.live_sources(time)
+        placing = [source for source in live if not (source.view.is_of_speed or source.witness.stuck)]
+        if state.fix and state.fix.doubt and time < state.search_at and len(placing) == len(state.fix.sensors):
+            return
+        state.search_at = time + self.round(placing)
+        self._acquire(time, self._search(time, placing), live)
+
+    def _search(self, time: float, sources: list[Source]) -> Fix | None:
+        """The place that these sensors' latest readings show. An older reading counts for less."""
+        state = self.now
+        sights = [
+            source.sight(self.sources, state.biases.of(source, state.belief), state.speed * (time - source.trail.time))
+            for source in sources
+            if source.trail.values
+        ]
+        last = None
+        if state.time > -math.inf:
+            last = state.belief.mean[: self.dimensions] if state.fix is None else state.fix.place
+        return locate(sights, self.bounds, last) if sights else None
+
+    def _is_disputed(self, fix: Fix) -> bool:
+        return fix.strain > FORGIVEN_STRAIN and any(self.source[name].witness.aside for name in fix.sensors)
+
+    def _acquire(self, time: float, fix: Fix | None, moving: list[Source]) -> None:
+        """Starts a track if the fix is the only one and the readings give a scale. `moving` are asked for the speed."""
+        state, size = self.now, self.dimensions
+        state.fix, state.tracking = fix, False
+        if fix is None or fix.doubt is not None or self._is_disputed(fix):
+            return
+        used = [self.source[name] for name in fix.sensors]
+        speed, period = first_speed(moving), self.round(used)
+        if not (period or speed) or not all(source.has_scale(self.sources) for source in used):
+            return
+        used += [source for source in self.live_sources(time) if source.view.is_of_speed and source.trail.values]
+        times = sorted({source.trail.time for source in used})
+        period = period or times[-1] - times[0]
+        if not period:
+            return
+        speed = max(speed, state.speed, math.sqrt(min(factor(fix.covariance)[1])) / period)
+        state.agility.restart(speed * speed / period / FIRST_WIDTH**2, 2 * size)
+
+        # The fix only says where to linearise: the track starts wide, and then hears the readings themselves.
+        travel = speed * (time - times[0])
+        widths = [FIRST_WIDTH**2 * fix.covariance[axis][axis] + travel * travel for axis in range(size)]
+        state.belief.restart(fix.place + [0.0] * size, [FIRST_WIDTH**2 * w for w in widths + [speed * speed] * size])
+        state.time, state.tracking, state.fix = times[0], True, None
+        state.audit_at, state.search_at, state.lapses_at = time + period, time, math.inf
+        for source in used:
+            source.witness.acquit()
+        for moment in times:
+            self.coast(moment)
+            testimonies: list[Testimony] = []
+            for source in used:
+                if source.trail.time == moment:
+                    self.hear(source, testimonies)
+            for testimony in testimonies:
+                for row in testimony.rows:
+                    row.slack = 0.0
+                testimony.variances = [variance * fix.strain for variance in testimony.variances]
+            self.combine(testimonies, state.belief)
+        self.coast(time)
+
+    def _reconsider(self, time: float) -> None:
+        """When many sensors keep objecting, it may be the track that is wrong. A place that suits more of them wins."""
+        live = [source for source in self.live_sources(time) if not source.witness.stuck]
+        placing = [source for source in live if not source.view.is_of_speed]
+        objections = [source.witness.objections for source in placing]
+        agreeing = [source.name for source in placing if not source.witness.objections]
+        if sum(objections) < JUMP_RUN or self.spare("", agreeing) > 0:
+            return
+        self.now.search_at = time + self.round(placing) / len(placing)
+        fix = self._search(time, placing)
+        if fix is None:
+            return
+        is_clear = fix.doubt is None and fix.strain < DECISIVE and (fix.spare > 0 or not agreeing)
+        if (is_clear and len(fix.sensors) >= min(len(placing), len(agreeing) + 2)) or min(objections) >= JUMP_RUN:
+            self._acquire(time, fix, [source for source in live if source.witness.objections > 1])
+        elif any(source.witness.aside for source in placing):
+            self.now.search_at = time + self.round(placing)
+
+    def summarise(self, time: float) -> Summary | None:
+        state, size = self.now, self.dimensions
+        if not state.tracking:
+            return None if state.fix is None else self._summarise_fix(state.fix)
+        belief = state.belief
+        if time > state.time:
+            belief = belief.copy()
+            coast(belief, size, time - state.time, self.intensity())
+        covariance = [belief.covariance[axis][:size] for axis in range(size)]
+        status, reason = Status.OK, None
+        conflict = self._conflict(time)
+        if conflict is not None:
+            status, reason = Status.CONFLICT, conflict[0]
+            for axis in range(size):
+                covariance[axis][axis] += conflict[1]
+        elif self.learns and not any(source.witness.knows_noise() for source in self.sources):
+            status, reason = Status.STARTING, "the sensors' noise is still being learned"
+        return self._summary(belief.mean[:size], belief.mean[size : 2 * size], covariance, status, reason)
+
+    def _summarise_fix(self, fix: Fix) -> Summary:
+        status, reason, names = Status.STARTING, "the noise and the motion are not known yet", ", ".join(fix.sensors)
+        covariance = [line.copy() for line in fix.covariance]
+        if fix.doubt is not None:
+            reason = f"the readings of {names} cannot fix a position: {fix.doubt}"
+        elif self._is_disputed(fix):
+            status, reason = Status.CONFLICT, f"{names} disagree, and too few are left to outvote one"
+            for axis, line in enumerate(covariance):
+                line[axis] += max([self._discord(name) for name in fix.sensors])
+        used = [self.source[name] for name in fix.sensors]
+        has_scale = all(source.view.size == 1 or source.trail.noise or source.trail.change for source in used)
+        return self._summary(fix.place, [0.0] * self.dimensions, covariance if has_scale else None, status, reason)
+
+    def _conflict(self, time: float) -> tuple[str, float] | None:
+        """Its reason, and the squared distance by which the position may be wrong."""
+        dispute = self.dispute(time)
+        if dispute is not None:
+            return dispute[0], max([self._discord(name) for name in dispute[1]])
+        state, lowest, highest, longest = self.now, math.inf, -math.inf, 0.0
+        for source in self.sources:
+            place = state.biases.places.get(source.name)
+            if place is not None and source.view.is_range:
+                lowest, highest = min(lowest, state.belief.mean[place]), max(highest, state.belief.mean[place])
+                longest = max(longest, source.view.distance(state.belief.mean))
+        if highest - lowest <= MOST_BIAS_SPREAD * longest:
+            return None
+        size = wording.size(highest - lowest, self.unit)
+        reason = f"the ranges agree only with biases that differ by {size}; check each `anchor` and `unit`"
+        return reason, (highest - lowest) ** 2
+
+    def _discord(self, sensor: str) -> float:
+        """The squared distance by which the position is wrong if this sensor is right."""
+        source = self.source[sensor]
+        shift = source.witness.shift()
+        if source.view.is_of_speed:
+            return (shift * self.presence[sensor].period()) ** 2
+        row = source.view.rows(source.trail.values, self.now.belief.mean)[0]
+        return shift * shift / (sum([slope * slope for _, slope in row.slopes], 0.0) or 1.0)
+
+    def _summary(
+        self, place: list[float], velocity: list[float], covariance: Matrix | None, status: Status, reason: str | None
+    ) -> Summary:
+        origin = self.now.origin
+        details = {
+            "velocity": tuple(velocity),
+            "covariance": None if covariance is None else tuple([tuple(line) for line in covariance]),
+            "frame": "local" if origin is None else "geodetic",
+        }
+        sd = None if covariance is None else tuple([math.sqrt(max(line[i], 0.0)) for i, line in enumerate(covariance)])
+        return Summary(tuple(place if origin is None else to_geodetic(place, origin)), sd, status, reason, details)

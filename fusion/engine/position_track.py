@@ -1,0 +1,192 @@
+"""Follows a moving point from reading to reading, once it has been found."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Final
+
+from fusion.engine.observation import Observation
+from fusion.engine.position_biases import Biases
+from fusion.engine.position_hold import Hold
+from fusion.engine.position_sources import Source, Trail, pool_noise
+from fusion.engine.record import SensorReport
+from fusion.engine.spec import Estimate
+from fusion.engine.tracker import Testimony, Tracker, numbers
+from fusion.models.belief import Belief, diagonal
+from fusion.models.fix import Fix
+from fusion.models.geodesy import is_on_earth, to_geodetic, to_local
+from fusion.models.geometry import Bounds, View
+from fusion.models.motion import Agility, coast
+from fusion.trust.witness import Part, Witness
+
+# Metres from the origin of a GNSS track at which the origin follows. The ground is 8 cm below the plane there.
+FURTHEST_FROM_ORIGIN: Final = 1000.0
+
+
+@dataclass(slots=True)
+class PositionState:
+    """`belief` is about the position, the velocity, and then the `biases`."""
+
+    frame: str
+    belief: Belief
+    origin: list[float] | None = None
+    time: float = -math.inf
+    tracking: bool = False
+    fix: Fix | None = None  # the answer while there is no track
+    speed: float = 0.0  # as last tracked
+    agility: Agility = field(default_factory=Agility)
+    biases: Biases = field(default_factory=Biases)
+    trails: dict[str, Trail] = field(default_factory=dict)
+    witnesses: dict[str, Witness] = field(default_factory=dict)
+    layouts: dict[str, str] = field(default_factory=dict)
+    audit_at: float = -math.inf
+    search_at: float = -math.inf
+    lapses_at: float = math.inf  # when every sensor will have timed out, as of the last audit
+
+
+class Track(Tracker):
+    kind = "position"
+
+    def __init__(
+        self,
+        name: str,
+        spec: Estimate,
+        views: dict[str, View],
+        process_noise: float | None,
+        origin: tuple[float, ...] | None,
+        bounds: Bounds | None,
+    ) -> None:
+        super().__init__(name, spec)
+        self.sources = [Source(sensor, view, self.terms[sensor], spec.unit) for sensor, view in views.items()]
+        self.source = {source.name: source for source in self.sources}
+        self.dimensions = self.sources[0].view.dimensions
+        self.process_noise, self.bounds, self.hold = process_noise, bounds, Hold(bounds)
+        self.fixed_origin = None if origin is None else [float(part) for part in (*origin, 0.0)[:3]]
+        is_geodetic = origin is not None or any(source.is_gnss for source in self.sources)
+        self.frame = repr((self.dimensions, is_geodetic, self.fixed_origin, spec.unit, spec.learn))
+        self.state = None
+        self.restored()
+
+    def restored(self) -> None:
+        if self.state is None or self.state.frame != self.frame:
+            zeros = [0.0] * (2 * self.dimensions)
+            self.state = PositionState(self.frame, Belief(zeros, diagonal(zeros)), self.fixed_origin)
+        self.now: PositionState = self.state  # the same, with its type
+        for source in self.sources:
+            if self.now.layouts.get(source.name) == source.layout:
+                source.trail, source.witness = self.now.trails[source.name], self.now.witnesses[source.name]
+            else:
+                self.unlearn(source.name)
+
+    def unlearn(self, sensor: str) -> None:
+        state, source = self.now, self.source.get(sensor)
+        state.biases.park(sensor, state.belief)
+        state.biases.parked.pop(sensor, None)
+        if state.fix is not None and sensor in state.fix.sensors:
+            state.fix.sensors.remove(sensor)
+        if source is None:
+            state.trails.pop(sensor, None)
+            state.witnesses.pop(sensor, None)
+            state.layouts.pop(sensor, None)
+            return
+        source.trail, source.witness = Trail(), Witness([Part() for _ in range(source.view.size)])
+        state.trails[sensor], state.witnesses[sensor], state.layouts[sensor] = (
+            source.trail,
+            source.witness,
+            source.layout,
+        )
+
+    def witnesses(self) -> dict[str, Witness]:
+        return self.now.witnesses
+
+    def spare(self, sensor: str, others: list[str]) -> int:
+        views = [self.source[name].view for name in others if name != sensor]
+        return sum([view.size for view in views if not view.is_of_speed]) - self.dimensions
+
+    def objection(self, reading: Observation) -> tuple[str, str] | None:
+        source = self.source[reading.sensor]
+        objection = self.vector_objection(reading, source.sizes, source.terms.noise is not None)
+        if objection is None and source.is_gnss and not is_on_earth(numbers(reading)):
+            return "out of range", f"{numbers(reading)[:2]} is not a latitude and a longitude"
+        if objection is None and source.view.is_range and not self.lowest <= numbers(reading)[0] <= self.highest:
+            return "out of range", f"{numbers(reading)[0]:g} is outside [{self.lowest:g}, {self.highest:g}]"
+        return objection
+
+    def note(self, time: float, reading: Observation) -> None:
+        """Makes the reading its sensor's latest."""
+        state, source, values = self.now, self.source[reading.sensor], numbers(reading)
+        if source.is_gnss:
+            state.origin = state.origin or [*values, 0.0][:3]
+            values = to_local(values, state.origin, self.dimensions)
+        elif source.view.size == 1:
+            values[0] = source.terms.calibrated(values[0])
+        source.note(time, values, source.terms.noise_of(reading, source.view.size), reading.trust * source.terms.trust)
+        source.noted = reading
+
+    def intensity(self) -> float:
+        declared = self.process_noise
+        return self.now.agility.intensity if declared is None else declared * declared
+
+    def coast(self, time: float) -> None:
+        state = self.now
+        coast(state.belief, self.dimensions, time - state.time, self.intensity())
+        state.agility.coast(time - state.time)
+        state.time = time
+
+    def hear(self, source: Source, testimonies: list[Testimony]) -> None:
+        """Adds the sensor's latest reading, unless nothing tells its noise yet."""
+        if not source.has_scale(self.sources):
+            return
+        view, trail, belief = source.view, source.trail, self.now.belief
+        rows = view.rows(trail.values, belief.mean)
+        if self.learns:
+            if view.size == 1:
+                rows[0].slack = view.slack(rows[0], belief)
+            self.now.biases.apply(source, rows, belief)
+        testimonies.append(self.testimony(source.name, trail.trust, trail.values, rows, trail.noise, belief))
+
+    def live_sources(self, time: float) -> list[Source]:
+        return [self.source[name] for name in self.live(time)]
+
+    def round(self, sources: list[Source]) -> float:
+        """The period of the fastest of them, or 0 while none is known."""
+        shortest = 0.0
+        for source in sources:
+            gap = self.presence[source.name].mean_gap
+            if gap and not 0 < shortest < gap:
+                shortest = gap
+        return shortest
+
+    def audit(self, time: float) -> None:
+        """Once in each round of readings: whether the geometry still supports the track."""
+        state, live, size = self.now, self.live_sources(time), self.dimensions
+        if len(live) < len(self.sources):
+            for source in self.sources:
+                if source not in live:
+                    state.biases.park(source.name, state.belief)
+        state.audit_at, state.lapses_at = time + self.round(live), time
+        for source in live:
+            state.lapses_at = max(state.lapses_at, time + self.member[source.name].timeout)
+        held = self.hold.held(state.belief, [source for source in live if source.witness.is_sound()])
+        state.belief, state.tracking = held or state.belief, held is not None
+        state.speed = math.hypot(*state.belief.mean[size : 2 * size])
+        if self.learns:
+            pool_noise(live)
+        if state.origin is not None and self.fixed_origin is None:
+            self._follow_with_origin(state.origin)
+
+    def _follow_with_origin(self, old: list[float]) -> None:
+        state, size = self.now, self.dimensions
+        if math.hypot(*state.belief.mean[:2]) < FURTHEST_FROM_ORIGIN:
+            return
+        new = [*to_geodetic(state.belief.mean[:size], old), old[2]][:3]
+        state.origin, state.belief.mean[:size] = new, [0.0] * size
+        for source in self.sources:
+            if source.is_gnss and source.trail.values:
+                source.trail.values = to_local(to_geodetic(source.trail.values, old), new, size)
+
+    def assess(self, sensor: str, time: float) -> SensorReport:
+        state, source = self.now, self.source[sensor]
+        biases, bias = state.biases.of(source, state.belief), source.terms.bias
+        if biases:
+            bias = (bias or 0.0) + biases[0][0] if len(biases) == 1 else math.hypot(*[mean for mean, _ in biases])
+        return self.report(sensor, time, source.unit, bias, source.senses)
