@@ -32,6 +32,7 @@ ROUNDS = 3
 FLOOD = 30_000
 PACE, PACED = 500, 2_500
 SENSORS = "abc"
+ROUNDING = 2e-6  # a record's time is in whole microseconds
 BROKER = "allow_anonymous true\nmax_queued_messages 0\nmax_inflight_messages 500"
 PEER = [sys.executable, Path(__file__).with_name("peer_live.py")]
 
@@ -128,6 +129,15 @@ def seconds_of(record):
     return datetime.fromisoformat(stamp).timestamp() if isinstance(stamp, str) else stamp
 
 
+def wait_for_the_last(heard, stamp):
+    """When the estimate that is sent to last took in the reading of this time."""
+
+    def arrivals():
+        return [at for at, topic, record in heard if topic.endswith("/last") and seconds_of(record) > stamp - ROUNDING]
+
+    return eventually(arrivals, "the last record")[0]
+
+
 def cpu_seconds(process):
     user, system = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
@@ -153,8 +163,8 @@ def throughput(is_fusion):
         flood = b"".join(packet(*reading, stamps[reading[0]]) for reading in readings(FLOOD, 100))
         started, cpu = time.time(), cpu_seconds(process)
         link.sendall(flood)
-        eventually(lambda: heard and (not is_fusion or seconds_of(heard[-1][2]) > stamps[-2]), "the flood's end")
-        figures = FLOOD / (heard[-1][0] - started), (cpu_seconds(process) - cpu) / FLOOD
+        ended = wait_for_the_last(heard, stamps[-1]) if is_fusion else eventually(lambda: heard)[0][0]
+        figures = FLOOD / (ended - started), (cpu_seconds(process) - cpu) / FLOOD
         if is_fusion:
             require_all_fused(process, FLOOD)
         return figures
@@ -169,11 +179,11 @@ def latency(is_fusion):
             time.sleep(max(0, started + reading[0] / PACE - time.monotonic()))
             sent.append((reading[1], round(time.time(), 6)))
             link.sendall(packet(*reading, sent[-1][1]))
-        eventually(lambda: len(heard) >= PACED or time.time() > sent[-1][1] + 1)
+        wait_for_the_last(heard, sent[-1][1])
         records = {}
         for arrival, topic, payload in list(heard):
             records.setdefault(topic.rpartition("/")[2], []).append((seconds_of(payload), arrival))
-        delays = [records[name][bisect_left(records[name], (stamp - 2e-6,))][1] - stamp for name, stamp in sent]
+        delays = [records[name][bisect_left(records[name], (stamp - ROUNDING,))][1] - stamp for name, stamp in sent]
         if is_fusion:
             require_all_fused(process, PACED)
         return statistics.median(delays), statistics.quantiles(delays, n=100)[-1]
@@ -190,7 +200,7 @@ def footprint(is_fusion):
             process, ready = bench.start(bench.daemon(10))
             for reading in readings(3_000, 10):
                 link.sendall(packet(*reading, stamp := time.time()))
-            eventually(lambda: heard and seconds_of(heard[-1][2]) > stamp - 2e-6)
+            wait_for_the_last(heard, stamp)
             return megabytes(process), ready
 
 

@@ -1,5 +1,6 @@
 """Trials of a real daemon against a real Mosquitto. Tests run them briefly, and benchmarks/endurance.py at length."""
 
+import itertools
 import json
 import math
 import random
@@ -128,7 +129,7 @@ def resident_megabytes(process="self"):
 
 
 def kills(site, times, rate=200):
-    """Kills the daemon at random moments: mostly at work, and one time in five while it starts."""
+    """Kills the daemon at random moments: mostly at work, but also while it starts and while it catches up."""
     chance, values, done = random.Random(1), [], threading.Event()
 
     def publish():
@@ -141,9 +142,8 @@ def kills(site, times, rate=200):
     publisher = threading.Thread(target=publish)
     publisher.start()
     try:
-        for _ in range(times):
-            if chance.random() < 0.8:
-                site.says("resuming" if "recording in" not in site.daemon.output() else "recording in")
+        for stage in itertools.islice(itertools.cycle(["listening", "/state", "listening", "", "listening"]), times):
+            site.says(stage)
             time.sleep(chance.uniform(0, 0.6))
             site.daemon.kill()
             site.daemon.wait()

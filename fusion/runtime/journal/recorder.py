@@ -6,10 +6,10 @@ import math
 import sqlite3
 import time
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Final
+from typing import Any, Final, NamedTuple
 
 from fusion.runtime.config.operation import StateConfig
 from fusion.runtime.core import Core
@@ -27,15 +27,38 @@ LONGEST_WRITE: Final = 10.0
 RETRY: Final = 2.0
 REMINDER: Final = 600.0
 # A restart repeats the work since the last snapshot, so one is taken after this many seconds of work. It holds up
-# the engine, so it waits for this many times its own cost, up to a limit.
-RESTART_WORK: Final = 0.25
-SNAPSHOT_RARITY: Final = 200
-LONGEST_DEFERRAL: Final = 60.0
+# the engine, so it also waits for this many times its own cost.
+RESTART_WORK: Final = 2.0
+SNAPSHOT_RARITY: Final = 50
 # Old rows go a snapshot's worth at a time, so the limits on size and age each span this many snapshots.
 SEGMENTS: Final = 16
 LONGEST_SEGMENT: Final = 6 * 3600.0
 # With the journal off, this much learning can be lost.
 SNAPSHOT_ONLY_PERIOD: Final = 300.0
+# How deep in the saved state each estimate's part lies.
+_ESTIMATE_DEPTH: Final = 3
+
+
+def _json_pieces(value: Any, depth: int) -> Iterator[str]:
+    if not (depth and value and isinstance(value, dict)):
+        yield json.dumps(value, separators=(",", ":"))
+        return
+    for index, (key, item) in enumerate(value.items()):
+        yield f"{',' if index else '{'}{json.dumps(str(key))}:"
+        yield from _json_pieces(item, depth - 1)
+    yield "}"
+
+
+class _Snapshot(NamedTuple):
+    kind: Kind
+    time: float
+    state: dict[str, Any]
+
+    def packed(self) -> Row:
+        """An estimate at a time, because the JSON encoder lets no other thread run."""
+        packer = zlib.compressobj(1)
+        parts = [packer.compress(piece.encode()) for piece in _json_pieces(self.state, _ESTIMATE_DEPTH)]
+        return Row(self.kind, self.time, b"".join([*parts, packer.flush()]))
 
 
 class Recorder:
@@ -49,7 +72,7 @@ class Recorder:
         self._writer: Writer | None = None
         self._hole: str | None = None  # the thread's last failure: only a fresh snapshot may follow it
         self._damage: str | None = None  # and nothing may follow this
-        self._rows: list[Row] = []
+        self._rows: list[Row | _Snapshot] = []
         self._frames: list[bytes] = []
         self._acknowledgements: list[Acknowledgement] = []
         self._committing: list[Acknowledgement] = []
@@ -91,7 +114,7 @@ class Recorder:
         started = time.monotonic()
         self._close_row()
         kind = Kind.FRESH_SNAPSHOT if fresh or self._broken or not self.settings.journal else Kind.SNAPSHOT
-        self._rows.append(Row(kind, self._core.now, json.dumps(self._core.save(), separators=(",", ":")).encode()))
+        self._rows.append(_Snapshot(kind, self._core.now, self._core.save()))
         self._broken, self._work, self._bytes = False, 0.0, 0
         self._snapshot_at = time.monotonic()
         self._snapshot_cost = self._snapshot_at - started
@@ -104,13 +127,13 @@ class Recorder:
     def _snapshot_is_due(self) -> bool:
         age = time.monotonic() - self._snapshot_at
         if self._broken:
-            return age >= max(RETRY, min(SNAPSHOT_RARITY * self._snapshot_cost, LONGEST_DEFERRAL))
+            return age >= max(RETRY, SNAPSHOT_RARITY * self._snapshot_cost)
         if not self.settings.journal:
             return self._bytes > 0 and age >= SNAPSHOT_ONLY_PERIOD
         return (
             self._bytes >= self.settings.max_size / SEGMENTS
             or age >= min(self.settings.max_age / SEGMENTS, LONGEST_SEGMENT)
-            or (self._work >= RESTART_WORK and age >= min(SNAPSHOT_RARITY * self._snapshot_cost, LONGEST_DEFERRAL))
+            or self._work >= max(RESTART_WORK, SNAPSHOT_RARITY * self._snapshot_cost)
         )
 
     def _close_row(self) -> None:
@@ -120,8 +143,12 @@ class Recorder:
 
     def watch(self) -> None:
         """Call often: it notices a write that hangs."""
-        if not self._broken and time.monotonic() - self._writing_since > LONGEST_WRITE:
+        if not self._broken and time.monotonic() - self._writing_since > self._patience():
             self._fail("the disk does not answer")
+
+    def _patience(self) -> float:
+        """Packing a snapshot takes several times as long as taking it, which is no fault of the disk."""
+        return LONGEST_WRITE + SNAPSHOT_RARITY * self._snapshot_cost
 
     async def run(self) -> None:
         """Starts each commit as soon as the last ends, so that a slow disk makes groups larger, not queues longer."""
@@ -172,7 +199,7 @@ class Recorder:
                 failure,
             )
 
-    def _write(self, rows: list[Row], settings: StateConfig) -> str | None:
+    def _write(self, rows: list[Row | _Snapshot], settings: StateConfig) -> str | None:
         """Runs in the thread. Returns what went wrong, if anything."""
         if self._damage or (self._hole and rows[0].kind is not Kind.FRESH_SNAPSHOT):
             return self._damage or self._hole
@@ -181,9 +208,7 @@ class Recorder:
                 if self._lock is None:
                     self._lock = lock(self.folder)
                 self._writer = Writer(self.folder, self._client_id)
-            self._writer.append(
-                [r if r.kind is Kind.INPUTS else r._replace(data=zlib.compress(r.data, 1)) for r in rows]
-            )
+            self._writer.append([row if isinstance(row, Row) else row.packed() for row in rows])
             if any(row.kind is not Kind.INPUTS for row in rows):
                 room = settings.max_size * (1 - 2 / SEGMENTS) if settings.journal else 0
                 self._writer.prune(room, rows[-1].time - settings.max_age)
@@ -205,7 +230,7 @@ class Recorder:
         """Writes what is left, with a snapshot so that the next start is quick."""
         try:
             self.snapshot()
-            async with asyncio.timeout(LONGEST_WRITE):
+            async with asyncio.timeout(self._patience()):
                 await self.commit()
                 await asyncio.wrap_future(self._thread.submit(self._close_writer))
         except TimeoutError:
