@@ -70,6 +70,23 @@ def test_annotated_csv_with_defaults_nulls_and_a_pivoted_block(folder):
     ]
 
 
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+def test_annotated_csv_that_a_spreadsheet_saved_again_keeps_its_series_apart(folder, separator):
+    rows = [
+        ["Tanks, March"],
+        ["#datatype", "string", "long", "dateTime:RFC3339", "double", "string"],
+        ["", "result", "table", "_time", "_value", "_field"],
+        ["", "", "0", "2026-03-10T12:00:00Z", "1,5", "depth"],
+        ["", "", "1", "2026-03-10T12:00:00Z", "7", "flow"],
+    ]
+    content = "".join(separator.join(f'"{cell}"' for cell in row) + "\n" for row in rows)
+    assert folder.read(content).rows == [(0, "depth", 1.5), (0, "flow", 7)]
+
+
+def test_spaces_after_a_logged_payload_are_no_part_of_it(folder):
+    assert [seen.value for seen in folder.route(f"{T0} shed/air 4.5  \n")] == [4.5]
+
+
 def test_extended_annotated_csv_and_an_error_reply(folder):
     extended = "#datatype measurement,tag,double,dateTime:RFC3339\nm,id,depth,at\ntank,p,1.5,2026-03-10T12:00:00Z\n"
     assert folder.read(extended).rows == [(0, "tank.depth.p", 1.5)]

@@ -1,8 +1,9 @@
 """InfluxDB's line protocol and annotated CSV. A series is named `measurement.field.tag values`."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, BinaryIO, Final
 
 from fusion.runtime.adapters import LogOptions, Readings
@@ -16,7 +17,13 @@ from fusion_adapters.logs.clock import Clock
 from fusion_adapters.logs.collect import Reading, collected
 from fusion_adapters.payloads.line_protocol import parse_line
 
-_ANNOTATED: Final = re.compile(rb"\s*(?:#(?:group|datatype|default|constant)[, ]|,result,table,)")
+# A spreadsheet may have saved it again, with another separator, with quotes or below a title.
+_ANNOTATED: Final = re.compile(
+    r'"?#(?:group|datatype|default|constant)\b"?([,;\t ])|(?:"")?([,;\t])"?result"?\2"?table\b'
+)
+_MOST_TITLE_LINES: Final = 20
+# Not 1,234, which may be a thousand and more.
+_DECIMAL_COMMA: Final = re.compile(r"(?!-?[1-9]\d{0,2},\d{3}$)-?\d+,\d+")
 _QUERY_COLUMNS: Final = ("", "result", "table", "_start", "_stop")
 _ROLES_BY_NAME: Final = {"_time": "time", "_measurement": "measurement", "_field": "field name", "_value": "field"}
 
@@ -72,20 +79,29 @@ class _Column:
     default: str
 
 
+def _opening(lines: Iterable[str]) -> tuple[int, str] | None:
+    """The line where the reply starts, and its separator."""
+    for number, line in enumerate(islice(lines, _MOST_TITLE_LINES), 1):
+        if found := _ANNOTATED.match(line):
+            return number, (found[1] or found[2]).replace(" ", ",")
+    return None
+
+
 class AnnotatedCsvReader:
     def recognises(self, head: bytes) -> float:
-        return 0.9 if _ANNOTATED.match(head) else 0.0
+        return 0.9 if _opening(head.decode("utf-8", "replace").splitlines()) else 0.0
 
     def read(self, file: BinaryIO, name: str, options: LogOptions, tally: Tally) -> Iterator[Readings]:
         units: dict[str, str] = {}
         clock = Clock(name, options)
+        start, separator = _opening(text.lines(file, name)) or (1, ",")
 
         def readings() -> Iterator[Reading]:
             annotations: dict[str, Row] = {}
             columns: list[_Column] | None = None
-            for block in csv_blocks(text.pages(file, name), ",", name):
+            for block in csv_blocks(text.pages(file, name), separator, name):
                 for line, row in zip(block.lines, block.rows(), strict=True):
-                    if not any(row):
+                    if line < start or not any(row) or row[0].startswith("```"):
                         continue
                     if row[0].startswith("#"):
                         if columns is not None:
@@ -163,4 +179,6 @@ def _field_name(column: _Column, single: Mapping[str, str]) -> str:
 
 
 def _value(cell: str, column: _Column) -> Any:
-    return cell.lower() == "true" if column.type == "boolean" and cell else parse_value(cell)
+    if column.type == "boolean" and cell:
+        return cell.lower() == "true"
+    return parse_value(cell.replace(",", ".") if column.type == "double" and _DECIMAL_COMMA.fullmatch(cell) else cell)

@@ -100,7 +100,7 @@ def _entries(file: BinaryIO, name: str) -> Iterator[tuple[int, str]]:
     """A payload may hold line ends, so a line that starts no message belongs to the one before."""
     start, parts, size, timed = 0, list[str](), 0, False
     for number, line in enumerate(text.lines(file, name), 1):
-        line = line.rstrip("\n")
+        line = line.rstrip()
         if not parts and (not line.strip() or line.startswith(("#", "//", "```"))):
             continue
         timed = timed or (not parts and _TIMED_LINE.match(line) is not None)
