@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, Self
 
 from pydantic import Field, model_validator
@@ -101,11 +102,20 @@ class EstimateConfig(Section):
 
     def placeholders(self) -> list[str]:
         """Those that make this a fleet, in the order in which their values name a member."""
+        return self._keys
+
+    # These two look at every sensor and are asked for each, so they are worked out once.
+    @cached_property
+    def _keys(self) -> list[str]:
         for sensor in self.sensors.values():
             for text in (sensor.topic or "", *sensor.columns("")):
                 if "{" in text and (found := placeholders(text)):
                     return found
         return []
+
+    @cached_property
+    def _first_unit(self) -> str | None:
+        return next((sensor.unit for sensor in self.sensors.values() if sensor.unit), None)
 
     def columns(self, sensor: str) -> tuple[str, ...]:
         """The sensor's columns in a log. In a fleet, one with no placeholder is read as `KEY/COLUMN`."""
@@ -115,7 +125,7 @@ class EstimateConfig(Section):
 
     def published_unit(self) -> str | None:
         """The declared unit, or else the first that a sensor declares."""
-        return self.unit or next((sensor.unit for sensor in self.sensors.values() if sensor.unit), None)
+        return self.unit or self._first_unit
 
     def engine_unit(self, sensor: str) -> str | None:
         """The unit in which the engine takes this sensor's readings."""
