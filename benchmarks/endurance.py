@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 import endurance
 from support import Processes
@@ -73,6 +73,7 @@ def disk(folder):
 if __name__ == "__main__":
     trials = {trial.__name__: trial for trial in (kills, garbage, year, disk)}
     for name in sys.argv[1:] or ["kills", "garbage", "year"]:
-        with tempfile.TemporaryDirectory() as scratch:
+        # Away from the checkout, whose source would hide an installed wheel.
+        with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
             for figure, value in trials[name](Path(scratch)).items():
                 print(f"{name}: {figure}: {value}", flush=True)

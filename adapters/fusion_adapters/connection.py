@@ -119,6 +119,20 @@ class Connection(aiomqtt.Client):
         elif not self._connected.cancelled():
             super()._on_disconnect(client, userdata, flags, reason_code, properties)
 
+    def _on_socket_register_write(self, client: Paho, userdata: Any, sock: Any) -> None:
+        """aiomqtt would start to watch the socket even if it has been closed meanwhile, and write a turn later."""
+        self._loop.call_soon_threadsafe(self._write)
+
+    def _write(self) -> None:
+        try:
+            self.paho.loop_write()
+        except Exception as error:
+            if not self._disconnected.done():
+                self._disconnected.set_exception(error)
+        else:
+            if (sock := self.paho.socket()) is not None and self.paho.want_write():
+                self._loop.add_writer(sock.fileno(), self._write)
+
     async def until_lost(self) -> None:
         await asyncio.shield(self._disconnected)
         raise aiomqtt.MqttError("the connection was closed")

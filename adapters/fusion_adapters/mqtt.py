@@ -235,6 +235,7 @@ class MqttSink:
                 await client.publish(status, "online", qos=1, retain=True)
                 async with asyncio.TaskGroup() as tasks:
                     tasks.create_task(surely_cancellable(self._forward(client, outbox)))
+                    tasks.create_task(surely_cancellable(self._stay_online(client, status)))
                     await client.until_lost()
             except asyncio.CancelledError:
                 # A clean disconnection does not send the last will.
@@ -246,6 +247,14 @@ class MqttSink:
                 self._drop_acknowledged()
                 self._events = deque([*(event for event, _ in self._sent), *self._events], BACKLOG)
                 self._sent.clear()
+
+    @staticmethod
+    async def _stay_online(client: Connection, status: str) -> None:
+        """The broker may notice only now that an earlier connection is dead, and publish its last will."""
+        await client.subscribe(status)
+        async for message in client.messages:
+            if message.payload == b"offline":
+                await client.publish(status, "online", qos=1, retain=True)
 
     def _drop_acknowledged(self) -> None:
         while self._sent and (receipt := self._sent[0][1]).rc == MQTT_ERR_SUCCESS and receipt.is_published():

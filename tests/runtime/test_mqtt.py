@@ -4,6 +4,9 @@ import asyncio
 import contextlib
 import json
 import signal
+import socket
+
+import pytest
 
 from fusion import Event
 from fusion.runtime.config import Config
@@ -80,3 +83,26 @@ async def test_events_wait_for_no_answer_and_outlast_the_broker(mosquitto, monke
         await listener.subscribe("fusion/events", 1)
         async with running(sink, outbox):
             assert await numbers_heard(listener, 30) == list(range(100, 130))
+
+
+async def test_the_late_will_of_an_earlier_connection_is_put_right(mosquitto):
+    config = configured(mosquitto)
+    async with mqtt.connect(config.mqtt) as listener:
+        await listener.subscribe("fusion/status")
+        async with running(mqtt.MqttSink({}, config), BoundedOutbox()):
+            assert (await anext(listener.messages)).payload == b"online"
+            await listener.publish("fusion/status", "offline", qos=1, retain=True)
+            assert [(await anext(listener.messages)).payload for _ in range(2)] == [b"offline", b"online"]
+        assert (await anext(listener.messages)).payload == b"offline"
+
+
+async def test_a_connection_that_ends_with_something_to_write_leaves_no_error(mosquitto, caplog):
+    with pytest.raises(ConnectionError):
+        async with mqtt.connect(configured(mosquitto).mqtt) as client:
+            await client.publish("large", bytes(20_000_000), qos=1)  # more than a socket takes at once
+            client.paho.publish("a", "last words")
+            client.paho.socket().shutdown(socket.SHUT_RDWR)
+            client.paho.loop_read()
+            await client.until_lost()
+    await asyncio.sleep(0.05)
+    assert not caplog.records
