@@ -5,6 +5,7 @@ from typing import Final
 
 from fusion.engine.position_sources import Source
 from fusion.models.belief import Belief, Row
+from fusion.trust.consensus import SD_PER_MAD, median
 from fusion.trust.witness import SETTLING
 
 # An anchor's bias is taken to be about twice its noise, and to change by one noise in this many readings.
@@ -50,6 +51,27 @@ class Biases:
         for mean, variance in biases:
             belief.append(mean, variance)
         return self.places[source.name]
+
+    def revise(self, outvoted: Source, belief: Belief) -> None:
+        """Takes back what was learned from a sensor that has just been set aside."""
+        witness, place = outvoted.witness, self.places.get(outvoted.name)
+        if not witness.jumped:
+            # It drifted, and so had pushed some of its error onto the others.
+            for index in range(min(self.places.values(), default=len(belief.mean)), len(belief.mean)):
+                belief.covariance[index][index] += belief.mean[index] * belief.mean[index]
+        elif place and outvoted.view.is_range and abs(belief.mean[place] + witness.shift()) < belief.mean[place] / 2:
+            # It has dropped most of its bias, which was therefore an obstruction that has ended.
+            belief.covariance[place][place] += belief.mean[place] * belief.mean[place]
+            belief.mean[place] += witness.shift()
+            witness.acquit()
+
+    def scatter(self, sources: list[Source], belief: Belief) -> float:
+        """The typical difference of an anchor's bias from the others'. One odd anchor does not raise it."""
+        means = [belief.mean[self.places[s.name]] for s in sources if s.view.is_range and s.name in self.places]
+        if not means:
+            return 0.0
+        centre = median(means)
+        return SD_PER_MAD * median([abs(mean - centre) for mean in means])
 
     def park(self, sensor: str, belief: Belief) -> None:
         """Takes a bias out of the belief, so that a reading's cost depends only on the anchors in reach."""

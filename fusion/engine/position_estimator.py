@@ -21,8 +21,8 @@ from fusion.trust.shift import JUMP_RUN
 FIRST_WIDTH: Final = 3.0
 # A sensor that was set aside helps to start a track only where the mean squared misfit is within this.
 FORGIVEN_STRAIN: Final = 4.0
-# Anchors whose biases differ by this share of the longest range are not where they are said to be.
-MOST_BIAS_SPREAD: Final = 0.25
+# Anchors whose biases typically differ by this share of their span are not where they are said to be.
+MOST_BIAS_SCATTER: Final = 0.1
 
 
 class PositionEstimator(Track):
@@ -51,7 +51,9 @@ class PositionEstimator(Track):
             # Nothing vouches for a track that has only coasted, so a surprise is not taken for a spike.
             self._look(time)
             return
-        self.judge(time, testimonies)
+        outvoted = self.judge(time, testimonies)
+        if outvoted is not None:
+            state.biases.revise(self.source[outvoted], state.belief)
         if time >= state.search_at and any(testimony.witness.objections for testimony in testimonies):
             self._reconsider(time)
 
@@ -125,7 +127,9 @@ class PositionEstimator(Track):
         placing = [source for source in live if not source.view.is_of_speed]
         objections = [source.witness.objections for source in placing]
         agreeing = [source.name for source in placing if not source.witness.objections]
-        if sum(objections) < JUMP_RUN or self.spare("", agreeing) > 0:
+        # One sensor that is known to read long, as an obstruction makes it, is no case against the track.
+        excused = [s.witness.objections for s in placing if s.witness.aside and s.witness.shift() > 0]
+        if sum(objections) - max(excused, default=0) < JUMP_RUN or self.spare("", agreeing) > 0:
             return
         self.now.search_at = time + self.round(placing) / len(placing)
         fix = self._search(time, placing)
@@ -174,17 +178,11 @@ class PositionEstimator(Track):
         dispute = self.dispute(time)
         if dispute is not None:
             return dispute[0], max([self._discord(name) for name in dispute[1]])
-        state, lowest, highest, longest = self.now, math.inf, -math.inf, 0.0
-        for source in self.sources:
-            place = state.biases.places.get(source.name)
-            if place is not None and source.view.is_range:
-                lowest, highest = min(lowest, state.belief.mean[place]), max(highest, state.belief.mean[place])
-                longest = max(longest, source.view.distance(state.belief.mean))
-        if highest - lowest <= MOST_BIAS_SPREAD * longest:
+        scatter = self.now.bias_scatter
+        if scatter <= MOST_BIAS_SCATTER * self.span:
             return None
-        size = wording.size(highest - lowest, self.unit)
-        reason = f"the ranges agree only with biases that differ by {size}; check each `anchor` and `unit`"
-        return reason, (highest - lowest) ** 2
+        reason = f"the ranges agree only with biases some {wording.size(scatter, self.unit)} apart"
+        return f"{reason}; check each `anchor` and `unit`", scatter * scatter
 
     def _discord(self, sensor: str) -> float:
         """The squared distance by which the position is wrong if this sensor is right."""

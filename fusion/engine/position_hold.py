@@ -22,9 +22,9 @@ class Hold:
         self.bounds = bounds
         self._mirror: Mirror | None = None  # kept while the same anchors are heard
 
-    def held(self, belief: Belief, sound: list[Source]) -> Belief | None:
+    def held(self, belief: Belief, live: list[Source]) -> Belief | None:
         """The belief, or its mirror image if it has strayed to a side that the bounds forbid; `None` if it is lost."""
-        placing = [source for source in sound if not source.view.is_of_speed]
+        placing = [source for source in live if source.witness.is_sound() and not source.view.is_of_speed]
         if not placing or any(source.view.size > 1 for source in placing):
             return belief
         blur = noise = math.inf
@@ -37,7 +37,8 @@ class Hold:
             return None
         if any(source.view.is_bearing for source in placing):
             return belief
-        views = [source.view for source in placing]
+        # A range that is set aside is still far nearer the point than its image.
+        views = [source.view for source in live if source.view.is_range and not source.witness.stuck]
         if self._mirror is None or self._mirror.views != views:
             self._mirror = Mirror(views, self.bounds)
         mirror = self._mirror

@@ -35,6 +35,7 @@ class PositionState:
     speed: float = 0.0  # as last tracked
     agility: Agility = field(default_factory=Agility)
     biases: Biases = field(default_factory=Biases)
+    bias_scatter: float = 0.0  # as of the last audit
     trails: dict[str, Trail] = field(default_factory=dict)
     witnesses: dict[str, Witness] = field(default_factory=dict)
     layouts: dict[str, str] = field(default_factory=dict)
@@ -59,6 +60,8 @@ class Track(Tracker):
         self.sources = [Source(sensor, view, self.terms[sensor], spec.unit) for sensor, view in views.items()]
         self.source = {source.name: source for source in self.sources}
         self.dimensions = self.sources[0].view.dimensions
+        anchors = [view.anchor for view in views.values() if view.is_range]
+        self.span = max([math.dist(anchor, other) for anchor in anchors for other in anchors], default=0.0)
         self.process_noise, self.bounds, self.hold = process_noise, bounds, Hold(bounds)
         self.fixed_origin = None if origin is None else [float(part) for part in (*origin, 0.0)[:3]]
         is_geodetic = origin is not None or any(source.is_gnss for source in self.sources)
@@ -166,11 +169,12 @@ class Track(Tracker):
         state.audit_at, state.lapses_at = time + self.round(live), time
         for source in live:
             state.lapses_at = max(state.lapses_at, time + self.member[source.name].timeout)
-        held = self.hold.held(state.belief, [source for source in live if source.witness.is_sound()])
+        held = self.hold.held(state.belief, live)
         state.belief, state.tracking = held or state.belief, held is not None
         state.speed = math.hypot(*state.belief.mean[size : 2 * size])
         if self.learns:
             pool_noise(live)
+            state.bias_scatter = state.biases.scatter(live, state.belief)
         if state.origin is not None and self.fixed_origin is None:
             self._follow_with_origin(state.origin)
 

@@ -178,8 +178,8 @@ class Tracker(Estimator):
                 return
             worst.weight = inlier_weight(worst.surprise())
 
-    def judge(self, time: float, testimonies: list[Testimony]) -> None:
-        """Lets each sensor's witness learn, and decides what a raised suspicion means."""
+    def judge(self, time: float, testimonies: list[Testimony]) -> str | None:
+        """Lets each sensor's witness learn, and decides what a raised suspicion means. Names a sensor just set aside."""
         for testimony in testimonies:
             witness, name = testimony.witness, testimony.sensor
             residuals, doubts = testimony.residuals, testimony.doubts
@@ -187,8 +187,11 @@ class Tracker(Estimator):
             witness.stuck = frozen and (witness.stuck or self.spare(name, self.sound(time)) >= 0)
             witness.hear(time, residuals, doubts, testimony.weight, self._crowd(name, witness))
         suspects = [t for t in testimonies if t.witness.offset.raised and t.witness.is_sound()]
-        if suspects:
-            self._try(time, max(suspects, key=Testimony.surprise).sensor)
+        if not suspects:
+            return None
+        worst = max(suspects, key=Testimony.surprise)
+        self._try(time, worst.sensor)
+        return worst.sensor if worst.witness.aside else None
 
     def _crowd(self, sensor: str, witness: Witness) -> float:
         """When all the sensors are restless, it is the motion that has changed."""

@@ -25,6 +25,9 @@ _CHANCE_ECHO: Final = 1 / math.sqrt(ECHO_MEMORY)
 _MOST_ECHO: Final = 0.75
 # Keeps a variance positive on noiseless data, as a share of its first guess.
 _QUIETEST: Final = 1e-10
+# Noise alone keeps the running mean of the residuals within this share of their variance, at three standard
+# deviations. A larger shift is not learned as noise, or a slow drift would excuse itself.
+_CHANCE_SHIFT: Final = 0.25
 
 
 @dataclass(slots=True)
@@ -126,7 +129,10 @@ class Witness:
                 noise.watch(time, residual, doubt, part.usual, crowd)
             if teaches and noise.usual > 0 and not noise.noisy.raised and not part.repeats.is_frozen():
                 noise.information = min(noise.information, FIRST_GUESS_WEIGHT + _YOUNG_MEMORY * self.readings)
-                noise.learn(rest if self.offset.evidence else residual, doubt)
+                is_shifted = self.offset.evidence > 0 or (
+                    settled and shift.mean * shift.mean > _CHANCE_SHIFT * variance
+                )
+                noise.learn(rest if is_shifted else residual, doubt)
                 noise.usual = max(noise.usual, part.least)
         if not self.offset.raised:
             self.jumped = self.objections >= JUMP_RUN or (self.jumped and self.offset.evidence > 0)
