@@ -28,8 +28,8 @@ def ranges(path=stroll, seconds=30, anchors=HALL, noise=0.05, seed=0, error=None
     return readings
 
 
-def tag(anchors=HALL, noise=None, learn=True, **position):
-    sensors = {name: Sensor(measures=Measures("range", anchor), noise=noise) for name, anchor in anchors.items()}
+def tag(anchors=HALL, noise=None, bias=None, learn=True, **position):
+    sensors = {name: Sensor(measures=Measures("range", at), noise=noise, bias=bias) for name, at in anchors.items()}
     return Estimate(sensors=sensors, kind=Position(**position), unit="m", learn=learn)
 
 

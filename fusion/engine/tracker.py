@@ -179,7 +179,7 @@ class Tracker(Estimator):
             worst.weight = inlier_weight(worst.surprise())
 
     def judge(self, time: float, testimonies: list[Testimony]) -> str | None:
-        """Lets each sensor's witness learn, and decides what a raised suspicion means. Names a sensor just set aside."""
+        """Lets each witness learn, and decides what a raised suspicion means. Names a sensor just set aside."""
         for testimony in testimonies:
             witness, name = testimony.witness, testimony.sensor
             residuals, doubts = testimony.residuals, testimony.doubts

@@ -1,7 +1,7 @@
 """The filter itself: against FilterPy, against the χ² law, and on the globe."""
 
 import math
-from itertools import permutations
+from itertools import cycle, permutations
 
 import numpy as np
 import pytest
@@ -105,7 +105,9 @@ def test_simultaneous_covariances_add_their_information_in_any_order():
 @pytest.mark.parametrize("sensors", ["ranges", "every sort"])
 def test_covariances_are_consistent(sensors, learn):
     """With learning on, the ranges' noise and bias and the process noise are not told."""
-    scores, gap, times = [], 0.1, 0.1 * np.arange(1, 301)
+    # Biases show only as the tag moves about, so learning is given longer to settle.
+    settled = 30 if learn and sensors == "ranges" else 6
+    scores, gap, times = [], 0.1, 0.1 * np.arange(1, 10 * settled + 201)
     process_noise = None if learn else 0.2
     for seed in range(8):
         rng = np.random.default_rng(seed)
@@ -115,14 +117,14 @@ def test_covariances_are_consistent(sensors, learn):
             biases = dict(zip(names, rng.normal(0, 0.1 * learn, 4), strict=True))
             readings = [
                 Observation(name, rng.normal(distance(state[:2], HALL[name]) + biases[name], 0.1), time)
-                for time, state, name in zip(times, states, names * 75, strict=True)
+                for time, state, name in zip(times, states, cycle(names), strict=False)
             ]
         else:
             estimate = every_sort(2, learn, process_noise)
-            readings = [read(rng, *each) for each in zip(list(NOISES) * 60, states, times, strict=True)]
+            readings = [read(rng, *each) for each in zip(cycle(NOISES), states, times, strict=False)]
         truth = {time: state[:2] for time, state in zip(times, states, strict=True)}
         # Errors 2 s apart are nearly independent.
-        scores.extend(nees(between(track(estimate, readings), 10)[::20], truth.get))
+        scores.extend(nees(between(track(estimate, readings), settled)[::20], truth.get))
     lowest, highest = chi2.ppf([0.005, 0.995], 2 * len(scores)) / len(scores)
     assert lowest < np.mean(scores) < highest
     assert np.mean(np.less(scores, chi2.ppf(0.95, 2))) > 0.88

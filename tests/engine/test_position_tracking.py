@@ -64,7 +64,7 @@ def test_learned_process_noise_is_near_the_best_fixed_one(pace):
         return rms(misses(between(track(estimate, readings), 15), path))
 
     fixed = [error(tag(noise=0.05, learn=False, process_noise=q)) for q in (0.04, 0.15, 0.6, 2.4)]
-    assert error(tag()) < 1.3 * min(fixed) < max(fixed)
+    assert error(tag(noise=0.05, bias=0)) < 1.15 * min(fixed) < max(fixed) / 1.3
 
 
 @pytest.mark.parametrize(("size", "anchors", "together"), [(0.5, HALL, False), (1.5, HALL, True), (1.5, THREE, False)])
