@@ -1,7 +1,9 @@
 """The demo: an embedded broker, simulated publishers, the daemon and a live table."""
 
 import asyncio
+import contextlib
 from functools import partial
+from typing import Final
 
 from rich.console import Console
 from rich.live import Live
@@ -17,6 +19,9 @@ from fusion.web.sink import WebSink
 from fusion_adapters.broker import free_port, with_broker
 from fusion_adapters.simulated import publish
 
+# Digits that change faster cannot be read.
+REDRAW_SECONDS: Final = 0.25
+
 
 class TableSink:
     def __init__(self, live: Live) -> None:
@@ -27,6 +32,7 @@ class TableSink:
         while True:
             self._latest.update((item.estimate, item) for item in await outbox.take() if isinstance(item, Record))
             self._live.update(records_table(record.to_dict() for record in self._latest.values()), refresh=True)
+            await asyncio.sleep(REDRAW_SECONDS)
 
 
 async def demonstrate() -> None:
@@ -36,7 +42,11 @@ async def demonstrate() -> None:
         host, port = config.mqtt.address()
         print(scenario.description)
         print(f"Subscribe with: mosquitto_sub -h {host} -p {port} -t '{config.mqtt.prefix}/#' -v\n", flush=True)
-        with Live(console=Console(), auto_refresh=False) as live:
+        console = Console()
+        with contextlib.ExitStack() as ending:
+            if not console.is_terminal:
+                ending.callback(print)  # Rich leaves the last line open in a pipe
+            live = ending.enter_context(Live(console=console, auto_refresh=False))
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(Daemon(config, sinks={"table": TableSink(live), "web": page}).run())
                 sensors = partial(publish, scenario, scenario.seed, config.mqtt, repeat=True)

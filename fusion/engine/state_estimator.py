@@ -224,7 +224,7 @@ class StateEstimator(Estimator):
                 SensorStatus.STUCK, 0.0, reason=f"has read {value} for {held}, even when the others said {others}"
             )
         if witness.relapse is not None:
-            return SensorReport(SensorStatus.STUCK, 0.0, reason="has moved again, and has yet to agree for long enough")
+            return SensorReport(SensorStatus.STUCK, 0.0, reason="has moved again, and is on probation")
         reason = (
             f"has contradicted the others in {witness.contradictions} of {witness.readings} readings over"
             f" {wording.duration(time - witness.outvoted.since)}, last when they said {others}"

@@ -40,7 +40,7 @@ def counted(count: int, noun: str) -> str:
 
 def _finding(history: History, sensor: str | None, troubles: Troubles, clock: Clock) -> Finding:
     end, total = history.end, troubles.total(history.end)
-    spell = troubles.current or troubles.longest(end)
+    spell = troubles.gravest(end)
     length = wording.duration(spell.length(end))
     if spell.end is None:
         when = f"Since {clock(spell.start)}, and still at the end, {length} later."
@@ -55,12 +55,21 @@ def _finding(history: History, sensor: str | None, troubles: Troubles, clock: Cl
     return Finding(history.name, sensor, spell.status, spell.end is None, total, when, spell.reason)
 
 
+def _is_shared_silence(history: History, troubles: Troubles) -> bool:
+    """A sensor that fell silent with all the others is no suspect. The estimate's own finding tells of that."""
+    spell, whole = troubles.gravest(history.end), history.troubles.get(None)
+    if spell.status != "stale" or whole is None or whole is troubles:
+        return False
+    return 2 * whole.silence_within(spell, history.end) >= spell.length(history.end)
+
+
 def findings(histories: Iterable[History], clock: Clock) -> list[Finding]:
     """The most pressing first: faults before silences, what lasts to the end before what passed, then the longest."""
     found = [
         _finding(history, sensor, troubles, clock)
         for history in histories
         for sensor, troubles in history.troubles.items()
+        if not _is_shared_silence(history, troubles)
     ]
     return sorted(found, key=lambda f: (f.status == "stale", not f.ongoing, -f.seconds, f.estimate, f.sensor or ""))
 
@@ -71,4 +80,5 @@ def verdict(found: list[Finding], sensors: int) -> str:
         return f"Check {len(suspects):,} of {counted(sensors, 'sensor')}"
     if any(finding.status == "conflict" for finding in found):
         return "The sensors disagree, and nothing shows which is right"
-    return f"No fault was found in {counted(sensors, 'sensor')}"
+    silence = ", but there was a time with no reading" if found else ""
+    return f"No fault was found in {counted(sensors, 'sensor')}{silence}"

@@ -15,6 +15,7 @@ from fusion.runtime.config.estimate import EstimateConfig
 from fusion.runtime.units import conversion
 from fusion.web.series import MISSING, Resolution, Row, Series, Spikes
 from fusion.web.troubles import Troubles
+from fusion.web.words import Words
 
 MOST_EVENTS: Final = 200
 # A change of trust smaller than this is under a pixel.
@@ -75,6 +76,9 @@ class History:
         self._events: deque[Event] = deque(maxlen=MOST_EVENTS)
         self._origin: Sequence[float] | None = getattr(settings, "origin", None)  # of a map, in degrees
         self._states: list[str] = list(getattr(settings, "states", None) or ())
+        self._words = Words(self._states)
+        declared: Mapping[str, Any] = settings.sensors if self._states else {}
+        self._evidence = {name: sensor.evidence() for name, sensor in declared.items()}
         self._period = 360 * conversion("°", settings.published_unit()).scale if settings.kind == "angle" else None
 
     def _sensor(self, name: str) -> SensorHistory:
@@ -84,9 +88,10 @@ class History:
 
     def hear(self, reading: Observation) -> None:
         sensor, value = self._sensor(reading.sensor), reading.value
-        labelled = isinstance(value, str)
-        # An answer such as "a|b" gets the number after the last state's.
-        row = (float([*self._states, value].index(value)),) if isinstance(value, str) else _numbers(value)
+        evidence = self._evidence.get(reading.sensor)
+        word = None if evidence is None else self._words.number(value, evidence)
+        labelled = word is not None
+        row = _numbers(value) if word is None else (float(word),)
         if not math.isfinite(sum(row)):
             return
         measures = getattr(self.settings.sensors.get(reading.sensor), "measures", None)
@@ -98,7 +103,7 @@ class History:
             return
         if sensor.readings is None:
             sensor.readings, sensor.labelled = self._sensor_budget.series(len(row)), labelled
-        if len(row) == len(sensor.readings.values) and labelled == sensor.labelled:
+        if len(row) == len(sensor.readings.values):
             sensor.readings.add(reading.time, row)
             if sensor.spikes is not None and not labelled:
                 sensor.spikes.add(reading.time, row)
@@ -183,6 +188,7 @@ class History:
             "period": self._period,
             "origin": self._origin,
             "states": self._states,
+            "words": self._words.all,
             "values": None if self.values is None else self.values.export(since, budget.columns),
             "sensors": [self._export_sensor(name, since, each, spikes[name]) for name in names],
             "events": [{**event.to_dict(), "time": event.time} for event in reversed(self._events)],

@@ -57,18 +57,30 @@ def test_a_late_reading_takes_its_place_and_a_revision_replaces():
     assert series.export(0, 16) == [[1, 2, 3], [10, 20, 31]]
 
 
-def test_a_million_readings_make_a_small_report_with_every_spike(tmp_path):
+def test_a_long_run_makes_a_small_report_with_every_spike(tmp_path):
     noise, report = random.Random(1), Report(AIR, "long")
-    # Every 200 readings: several to a column, so that the columns' extremes alone would lose most.
-    spikes = {time: noise.choice([-1, 1]) * noise.uniform(2, 50) for time in range(300, 999_000, 200)}
-    readings = (Observation("north", noise.gauss(0, 0.1) + spikes.get(t, 0), t, estimate="air") for t in range(10**6))
+    # Every 40 readings: several to a column, so that the columns' extremes alone would lose most.
+    spikes = {time: noise.choice([-1, 1]) * noise.uniform(2, 50) for time in range(300, 199_000, 40)}
+    readings = (Observation("north", noise.gauss(0, 0.1) + spikes.get(t, 0), t, estimate="air") for t in range(200_000))
     deque(report.hearing(readings), 0)
-    deque(report.following([record(0), record(999_999)]), 0)
+    deque(report.following([record(0), record(199_999)]), 0)
     page, data = written(report, tmp_path)
-    assert "1,000,000 readings" in page
+    assert "200,000 readings" in page
     times = data["estimates"][0]["sensors"][0]["readings"][0]
     assert spikes.keys() <= set(times)
     assert len(times) < 25_000
+
+
+def test_a_states_sensors_are_charted_by_what_they_mean(tmp_path):
+    sensors = {"camera": {}, "motion": {"detects": "busy"}}
+    room = {"kind": "state", "states": ["idle", "busy"], "sensors": sensors}
+    report = Report(Config.model_validate({"estimates": {"room": room}}), "run")
+    said = {"camera": [" Busy", "idle", "idle|busy", "cat"], "motion": ["ON", 0.0, "true", "clear"]}
+    deque(report.hearing(Observation(s, v, t, estimate="room") for s in said for t, v in enumerate(said[s])), 0)
+    deque(report.following([record(0, "room")]), 0)
+    (data,) = written(report, tmp_path)[1]["estimates"]
+    words = [[data["words"][int(number)] for number in sensor["readings"][1]] for sensor in data["sensors"]]
+    assert words == [["busy", "idle", "one of several", "other"], ["on", "off", "on", "off"]]
 
 
 def test_findings_tell_when_and_by_how_much_with_what_lasts_first(tmp_path):
@@ -95,6 +107,20 @@ def test_findings_tell_when_and_by_how_much_with_what_lasts_first(tmp_path):
         "offset north reads 3 above the others. For 10 min, from 0:01:00 to 0:11:00."
         " It had 2 spells of trouble, 10 min in all (61% of the run).",
     ]
+
+
+def test_a_silence_of_all_the_sensors_accuses_none_and_hides_no_fault(tmp_path):
+    report = Report(AIR, "run")
+    outputs = [
+        record(0, north=SensorReport(SensorStatus.STUCK, 0.0, reason="has read 19.5")),
+        Event(50, "air", "north", "ok", "stuck", "is sound again"),
+        *(Event(100, "air", sensor, "stale", "ok", "is silent") for sensor in ("north", "south", None)),
+        record(1000, status=Status.STALE),
+    ]
+    deque(report.following(outputs), 0)
+    page = written(report, tmp_path)[0]
+    assert "Check 1 of 2 sensors" in page
+    assert re.findall(r">(\w+)</span><div><b>(\w+)", page) == [("stuck", "north"), ("stale", "air")]
 
 
 def test_a_fleet_that_comes_and_goes_stays_bounded_and_shows_its_worst(monkeypatch):

@@ -1,4 +1,5 @@
 import random
+import re
 
 import pytest
 
@@ -55,7 +56,7 @@ def test_a_replay_names_the_faulty_sensor_as_text_and_says_since_when(page, tmp_
 def test_a_simulation_shows_its_truth_and_baselines(page, tmp_path):
     assert fusion("simulate", "demo", "--report", tmp_path / "out.html").returncode == 0
     open_report(page, tmp_path / "out.html")
-    assert "north" in page.inner_text("#findings")
+    assert re.search(r"north has read [23][.\d]* °C above", page.inner_text("#findings"))
     assert "median" in page.inner_text(".scores")
     assert {"estimate", "truth", "north"} <= set(traces(page))
     page.get_by_text("show median").click()

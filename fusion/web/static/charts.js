@@ -38,6 +38,13 @@ function median(values) {
   return known[known.length >> 1] ?? 0;
 }
 
+// Of equally common values, the latest.
+function commonest(values) {
+  const counts = new Map();
+  for (const value of values) counts.set(value, (counts.get(value) ?? 0) + 1);
+  return values.reduce((best, value) => (counts.get(value) >= counts.get(best) ? value : best));
+}
+
 // Angles are drawn around their mean, so that a heading near north does not leap between 0 and 360.
 function dial(period, angles) {
   if (!period) return { turn: (value) => value, leap: Infinity, ticks: () => ({}) };
@@ -160,8 +167,12 @@ function readingCharts(scene, sensors, sortOf) {
   for (const sensor of [...sensors].sort((a, b) => scene.standsOut(b) - scene.standsOut(a))) {
     sorts.set(sortOf(sensor), [...(sorts.get(sortOf(sensor)) ?? []), sensor]);
   }
-  return [...sorts].slice(0, MOST_READING_CHARTS).map(([sort, members]) => ({
-    title: `Readings: ${sort}`,
+  const isNotable = ([, members], index) => index === 0 || members.some(scene.standsOut);
+  const picked = ([, members]) => members.some((member) => member.name === scene.focus);
+  const tooMany = sorts.size > MOST_READING_CHARTS;
+  const shown = tooMany ? [...sorts].sort((a, b) => picked(b) - picked(a)).filter(isNotable).slice(0, MOST_READING_CHARTS) : [...sorts];
+  return shown.map(([sort, members], index) => ({
+    title: `Readings: ${sort}${tooMany && index === 0 ? " (pick a sensor in the table to see its own)" : ""}`,
     height: members.length > 1 ? 190 : 130,
     traces: members[0].readings.slice(1).flatMap((_, component) =>
       readingTraces(scene, members.filter((member) => member.readings[1 + component]), component, dial(null))),
@@ -193,9 +204,9 @@ function strips(scene, title, all, merge, style) {
     let [at, held] = [0, null];
     return edges.slice(1).map((edge, cell) => {
       for (; at < times.length && times[at] <= edges[cell]; at++) held = values[at];
-      let merged = held;
-      for (; at < times.length && times[at] <= edge; at++) merged = merge(merged ?? values[at], (held = values[at]));
-      return merged;
+      const during = held === null ? [] : [held];
+      for (; at < times.length && times[at] <= edge; at++) during.push((held = values[at]));
+      return during.length ? merge(during) : null;
     });
   });
   const longest = scene.narrow ? 8 : 11;
@@ -220,11 +231,11 @@ function strips(scene, title, all, merge, style) {
 }
 
 function labelChart(scene, rows) {
-  const names = [...scene.data.states, "one of several"];
-  const colours = names.map((_, index) => (index < names.length - 1 ? scene.stateColour(index) : scene.theme.crowd));
+  const names = scene.data.words;
+  const colours = names.map((_, index) => scene.stateColour(index));
   const colorscale = colours.flatMap((colour, index) => [[index / names.length, colour], [(index + 1) / names.length, colour]]);
   const style = { say: (index) => names[index], scale: { colorscale, zmin: -0.5, zmax: names.length - 0.5, opacity: 0.8 } };
-  return strips(scene, "What each sensor said", rows, (_, latest) => latest, style);
+  return strips(scene, "What each sensor said", rows, commonest, style);
 }
 
 function trustChart(scene) {
@@ -233,7 +244,7 @@ function trustChart(scene) {
     const rows = scene.worstFirst.map((sensor) => ({ name: sensor.name, series: sensor.trust }));
     const colorscale = [[0, theme.bad], [0.5, rgba(theme.warn, 0.6)], [1, rgba(theme.good, 0.18)]];
     const style = { say: (trust) => trust.toFixed(2), scale: { colorscale, zmin: 0, zmax: 1 } };
-    return strips(scene, "Trust in each sensor, from full (green) to none (red)", rows, Math.min, style);
+    return strips(scene, "Trust in each sensor, from full (green) to none (red)", rows, (trusts) => Math.min(...trusts), style);
   }
   return {
     title: "Trust in each sensor",

@@ -82,13 +82,14 @@ class EstimateView {
     const chosen = notable.filter((sensor, index) => index < palette.length || sensor.name === focus);
     const coloured = !crowded ? data.sensors : chosen.sort((a, b) => (a.spells[0]?.start ?? 1e99) - (b.spells[0]?.start ?? 1e99));
     // A state's colours come from the other end, so that they are not taken for a sensor's.
-    const stateColour = (index) => palette.at(-1 - ((index + 1) % palette.length));
+    const plain = new Map([["on", theme.quiet], ["off", theme.rule], ["one of several", theme.crowd], ["other", theme.ink]]);
+    const stateColour = (index) => (index >= data.states.length && plain.get(data.words[index])) || palette.at(-1 - ((index + 1) % palette.length));
     const lineOf = (name, index) => (name === "truth"
       ? { color: theme.bad, width: 1.25, dash: "dash" }
       : { color: palette.at(-1 - (index % palette.length)), width: 1.5, dash: "dot" });
     const known = Object.entries(data.comparisons ?? {}).map(([name, series], index) => ({ name, series, line: lineOf(name, index) }));
     return {
-      data, theme, range, closeUp, crowded, worstFirst, coloured, stateColour, known,
+      data, theme, range, focus, closeUp, crowded, worstFirst, coloured, stateColour, known,
       width: this.width,
       allSensors: this.allSensors,
       narrow: this.width < NARROW_PIXELS,
@@ -119,10 +120,10 @@ class EstimateView {
       paper_bgcolor: theme.card, plot_bgcolor: theme.card,
       font: { color: theme.quiet, size: 11, family: "system-ui, sans-serif" },
       hoverlabel: { bgcolor: theme.card, bordercolor: theme.quiet, font: { color: theme.ink }, namelength: -1 },
-      margin: { l: scene.narrow ? 50 : 72, r: 14, t: 6, b: this.axis.layout.type === "date" ? 34 : 24, ...chart.layout.margin },
+      margin: { l: scene.narrow ? 50 : 72, r: 14, t: 6, b: this.axis.layout.type === "date" ? 38 : 26, ...chart.layout.margin },
       // A finger has to scroll the page.
       dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
-      xaxis: { ...grid, ...overTime, ...chart.layout.xaxis },
+      xaxis: { ...grid, ticklabelstandoff: 4, ...overTime, ...chart.layout.xaxis },
       yaxis: { ...grid, fixedrange: true, exponentformat: "e", ticklabelstandoff: 4, ...chart.layout.yaxis },
     };
     Plotly.react(slot.plot, chart.traces, layout, { displayModeBar: false, showTips: false, doubleClick: chart.timeless ? "autosize" : false });
@@ -151,7 +152,7 @@ class EstimateView {
         element("p", { class: "quiet" }, record.reason ?? (record.status === "ok" && "the sensors are sound and agree"))),
       element("div", { class: "row controls" },
         ...spans.map(([words, seconds]) => button("span", seconds, !this.zoom && seconds === String(span ?? "inf"), words)),
-        !states.length && button("toggle", "closeUp", this.closeUp, "Fit to estimate"),
+        !states.length && button("toggle", "closeUp", this.closeUp, "Zoom to estimate"),
         this.zoom && button("unzoom", "", false, "Zoom out")),
     ];
   }
@@ -170,7 +171,7 @@ class EstimateView {
     const others = data.sensors.length - scene.coloured.length;
     const isState = data.states.length > 0;
     const own = isState
-      ? data.states.map((state, index) => this.key(state, scene.stateColour(index), "square"))
+      ? data.words.map((state, index) => this.key(state, scene.stateColour(index), "square"))
       : [this.key("estimate", theme.ink, "solid"), this.key("95% band", rgba(theme.ink, 0.2), "square")];
     const compared = scene.known.filter(({ name }) => !isState || name !== "truth").map(({ name, line }) => (name === "truth"
       ? this.key(name, line.color, line.dash)
@@ -189,6 +190,7 @@ class EstimateView {
     const all = scene.crowded ? scene.worstFirst : this.data.sensors;
     const inView = Math.max(SENSORS_IN_VIEW, all.filter((sensor) => sensor.spells.some((spell) => spell.end === null)).length);
     const size = (amount, noise) => (typeof amount === "number" ? number(amount, noise || Math.abs(amount), 2) : "–");
+    const sizes = Object.values(record.sensors).some(({ noise, bias }) => noise !== null || bias !== null) ? 2 : 0;
     const rows = (this.allSensors ? all : all.slice(0, inView)).flatMap((sensor) => {
       const report = Object.hasOwn(record.sensors, sensor.name) ? record.sensors[sensor.name] : { status: "starting" };
       const last = sensor.spells.at(-1);
@@ -198,11 +200,11 @@ class EstimateView {
       return [
         element("tr", {},
           element("th", { scope: "row" }, this.sensorKey(scene, sensor)),
-          ...[badge(status), trust?.toFixed(2) ?? "–", size(report.noise), size(report.bias, report.noise)].map((cell) => element("td", {}, cell))),
-        why && element("tr", { class: "why" }, element("td", { colspan: 5, class: reason ? "" : "quiet" }, why)),
+          ...[badge(status), trust?.toFixed(2) ?? "–", size(report.noise), size(report.bias, report.noise)].slice(0, 2 + sizes).map((cell) => element("td", {}, cell))),
+        why && element("tr", { class: "why" }, element("td", { colspan: 3 + sizes, class: reason ? "" : "quiet" }, why)),
       ];
     });
-    const titles = ["Sensor", "Status", "Trust", "Noise", "Bias"].map((title) => element("th", {}, title));
+    const titles = ["Sensor", "Status", "Trust", "Noise", "Bias"].slice(0, 3 + sizes).map((title) => element("th", {}, title));
     return [
       element("h2", {}, this.onSpan ? "Sensors" : "Sensors at the end of the run"),
       element("table", { class: "sensors" }, element("thead", {}, element("tr", {}, ...titles)), element("tbody", {}, ...rows)),

@@ -34,12 +34,14 @@ function planChart(scene, fixes) {
     })),
     { ...path(data.values), ...named("track"), mode: "lines", line: { color: theme.ink, width: 1.5 } },
     ...scene.comparisons.map(({ name, series, line }) => ({ ...path(series), ...named(name), mode: "lines", line })),
-    ...anchors.map((sensor) => {
+    ...anchors.map((sensor, index) => {
       const status = record.sensors[sensor.name]?.status ?? "ok";
       const labelled = anchors.length <= MOST_NAMED_ANCHORS || scene.standsOut(sensor);
+      // A radar's range and bearing share a place, so their names are stacked.
+      const beneath = anchors.slice(0, index).filter(({ anchor }) => anchor[0] === sensor.anchor[0] && anchor[1] === sensor.anchor[1]);
       return {
         x: [sensor.anchor[0]], y: [sensor.anchor[1]], ...named(sensor.name), mode: labelled ? "markers+text" : "markers",
-        text: [plainLabel(status === "ok" ? sensor.name : `${sensor.name}: ${status}`)], textposition: "top center",
+        text: [plainLabel(status === "ok" ? sensor.name : `${sensor.name}: ${status}`) + "<br> ".repeat(beneath.length)], textposition: "top center",
         textfont: { color: status === "ok" ? theme.quiet : theme.bad, shadow: Array(4).fill(`0 0 3px ${theme.card}`).join() }, cliponaxis: false,
         marker: { color: scene.colour(sensor), size: 12, symbol: status === "ok" ? "triangle-up" : "x" },
         opacity: scene.opacity(sensor, 1),
