@@ -57,12 +57,17 @@ def quantity(name: str) -> str | None:
 
 
 def matching(names: Iterable[str], patterns: str) -> list[str]:
-    """The names that match any of the comma-separated globs. Letter case counts only where it picks some."""
+    """The names that match any of the comma-separated globs.
+
+    Letter case counts only where it picks some. Failing all else, `rh` finds `device.rh` and `file:rh`.
+    """
     names = list(names)
     chosen: set[str] = set()
     for glob in (patterns, *(part.strip() for part in patterns.split(","))):
-        exact = [name for name in names if name == glob or fnmatch.fnmatchcase(name, glob)]
-        chosen.update(exact or (name for name in names if fnmatch.fnmatchcase(folded(name), folded(glob))))
+        found = [name for name in names if name == glob or fnmatch.fnmatchcase(name, glob)]
+        for loose in (folded(glob), f"*[.:]{folded(glob)}"):
+            found = found or [name for name in names if fnmatch.fnmatchcase(folded(name), loose)]
+        chosen.update(found)
     return sorted(chosen)
 
 

@@ -82,3 +82,8 @@ def test_the_counts_add_up(folder):
         "out of range": 1,
     }
     assert "could not use 1 line (1 malformed)" in folder.summary
+
+
+def test_a_heading_picks_that_column_of_every_device(folder):
+    seen = folder.route("time,device,Temp,RH\n0,loft,20,50\n0,shed,21,55\n", sensors="rh")
+    assert {each.sensor: each.value for each in seen} == {"loft.RH": 50, "shed.RH": 55}
