@@ -93,6 +93,7 @@ class Core:
         observations: list[Observation] = []
         for message in batch.messages:
             if message.packet and link.has_delivered(message):
+                self.tally.read += 1
                 self.tally.skip("redelivered")
                 continue
             for observation in self.router.from_message(message):

@@ -37,7 +37,7 @@ class _Metrics:
     def collect(self) -> Iterator[Metric]:
         daemon, tally = self._daemon, self._daemon.tally
         yield CounterMetricFamily("fusion_messages", "Messages received.", daemon.received())
-        yield CounterMetricFamily("fusion_readings", "Readings decoded.", tally.read)
+        yield CounterMetricFamily("fusion_readings", "Readings in them, usable or not.", tally.read)
         yield CounterMetricFamily("fusion_retimed", "Readings whose own time was not believed.", tally.retimed)
         skipped = CounterMetricFamily("fusion_skipped", "Messages and readings not used.", labels=["cause"])
         for cause, count in tally.skipped.items():

@@ -104,10 +104,12 @@ class Router:
             try:
                 samples = list(decoder.decode(message))
             except (ValueError, RecursionError) as error:
+                self.tally.read += 1
                 self.tally.skip("malformed", message.topic, str(error))
                 continue
             for sample in samples:
                 if message.retained and sample.time is None and not sample.offline:
+                    self.tally.read += 1
                     self.tally.skip("retained, of unknown age")
                 else:
                     observations += self._observe(route, sample, message.received, message.topic)

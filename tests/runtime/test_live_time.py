@@ -160,6 +160,7 @@ def test_only_a_flagged_packet_with_the_same_number_and_payload_is_a_redelivery(
     hear(core, "a", NOW + 3, packet=8, redelivered=True)
     hear(core, "b", NOW + 4, packet=7, redelivered=True)
     assert counted(core) == 4
+    assert core.tally.summary() == "read 5 readings; skipped 1 redelivered"
 
 
 async def test_a_flood_is_thinned_to_its_newest_and_spares_the_rest():
