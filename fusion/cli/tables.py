@@ -41,7 +41,7 @@ def _value(record: Mapping[str, Any]) -> str:
         case {"value": None}:
             return ""
         case {"value": str(), "probabilities": dict(shares)} if isinstance(shares.get(value), float | int):
-            return f"{value} (p = {shares[value]:.3f})"
+            return f"{value} (p > 0.999)" if shares[value] > 0.999 else f"{value} (p = {shares[value]:.3f})"
         case {"frame": "geodetic", "value": [float(latitude), float(longitude), *altitude]}:
             words = ", ".join([f"{latitude:.{_DEGREE_DECIMALS}f}°", f"{longitude:.{_DEGREE_DECIMALS}f}°"])
             words += f", {_number(altitude, 1.0)} m" if altitude else ""

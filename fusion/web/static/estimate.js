@@ -113,7 +113,7 @@ class EstimateView {
     fill(slot.title, chart.title, chart.more && this.moreButton(chart.more));
     slot.plot.setAttribute("aria-label", chart.title);
     const grid = { gridcolor: theme.rule, zeroline: false, automargin: false };
-    const overTime = chart.timeless ? {} : { ...this.axis.layout, range: scene.range.map(scene.place), nticks: scene.narrow ? 5 : 10 };
+    const overTime = chart.timeless ? {} : { ...this.axis.layout, range: scene.range.map(scene.place), tickangle: 0, nticks: scene.narrow ? 4 : 10 };
     const layout = {
       ...chart.layout,
       width: this.width, height: chart.height, showlegend: false, hovermode: "closest",

@@ -62,7 +62,7 @@ function planChart(scene, fixes) {
     title: inUnit("From above: the track, and the latest position in its 95% ellipse", data.origin ? `m east and north of ${degrees(data.origin)}` : record.unit),
     height: scene.narrow ? 320 : 440,
     traces,
-    layout: { yaxis: { scaleanchor: "x", fixedrange: false }, xaxis: { type: "linear" }, margin: { t: 16 }, uirevision: data.name + scene.closeUp },
+    layout: { yaxis: { scaleanchor: "x", fixedrange: false }, xaxis: { type: "linear" }, margin: { t: 16, r: 36 }, uirevision: data.name + scene.closeUp },
     timeless: true,
   };
 }

@@ -113,7 +113,7 @@ function tile(record, chosen) {
     "button",
     { class: "tile", "data-estimate": record.estimate, "aria-pressed": record.estimate === chosen },
     element("b", { title: record.estimate }, record.estimate),
-    element("span", { class: "quiet" }, valueText(record)),
     badge(record.status),
+    element("span", { class: "quiet" }, valueText(record)),
   );
 }
