@@ -27,6 +27,12 @@ MOST_BIAS_SCATTER: Final = 0.1
 
 class PositionEstimator(Track):
     def learn(self, time: float, readings: list[Observation]) -> None:
+        self._follow(time, readings)
+        if not self.now.belief.is_intact():
+            self.now.restart(self.dimensions)
+            self.now.fix = self._search(time, self._placing(self.live_sources(time)))
+
+    def _follow(self, time: float, readings: list[Observation]) -> None:
         state = self.now
         is_after_blackout = time > state.lapses_at
         for reading in readings:
@@ -45,7 +51,7 @@ class PositionEstimator(Track):
                 self.note(time, reading)
             self.hear(source, testimonies)
         self.combine(testimonies, state.belief, state.agility if self.learns and self.process_noise is None else None)
-        if not self.learns:
+        if not (self.learns and state.belief.is_intact()):
             return
         if is_after_blackout and testimonies and all(testimony.weight < 0.5 for testimony in testimonies):
             # Nothing vouches for a track that has only coasted, so a surprise is not taken for a spike.
@@ -57,10 +63,13 @@ class PositionEstimator(Track):
         if time >= state.search_at and any(testimony.witness.objections for testimony in testimonies):
             self._reconsider(time)
 
+    def _placing(self, sources: list[Source]) -> list[Source]:
+        return [source for source in sources if not (source.view.is_of_speed or source.witness.stuck)]
+
     def _look(self, time: float) -> None:
         """Searching is costly, so while the same sensors leave the place in doubt it is done once in a round."""
         state, live = self.now, self.live_sources(time)
-        placing = [source for source in live if not (source.view.is_of_speed or source.witness.stuck)]
+        placing = self._placing(live)
         if state.fix and state.fix.doubt and time < state.search_at and len(placing) == len(state.fix.sensors):
             return
         state.search_at = time + self.round(placing)
@@ -97,7 +106,7 @@ class PositionEstimator(Track):
         period = period or times[-1] - times[0]
         if not period:
             return
-        speed = max(speed, state.speed, math.sqrt(min(factor(fix.covariance)[1])) / period)
+        speed = max(speed, state.speed, math.sqrt(min(factor(fix.covariance, is_given=False)[1])) / period)
         state.agility.restart(speed * speed / period / FIRST_WIDTH**2, 2 * size)
 
         # The fix only says where to linearise: the track starts wide, and then hears the readings themselves.
@@ -124,7 +133,7 @@ class PositionEstimator(Track):
     def _reconsider(self, time: float) -> None:
         """When many sensors keep objecting, it may be the track that is wrong. A place that suits more of them wins."""
         live = [source for source in self.live_sources(time) if not source.witness.stuck]
-        placing = [source for source in live if not source.view.is_of_speed]
+        placing = self._placing(live)
         objections = [source.witness.objections for source in placing]
         agreeing = [source.name for source in placing if not source.witness.objections]
         # One sensor that is known to read long, as an obstruction makes it, is no case against the track.

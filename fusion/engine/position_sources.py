@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Final
 
-from fusion.engine.observation import Observation
+from fusion.engine.observation import LARGEST_VALUE, Observation
 from fusion.engine.tracker import AWAY, Senses, Terms
 from fusion.models.belief import Matrix
 from fusion.models.fix import Sight, extent
@@ -93,7 +93,8 @@ class Source:
             noise = trail.noise[index][index] if trail.noise else part.noise.usual or self._first_noise(sources)
             variance = noise / trail.trust + doubt + (0.0 if self.view.is_bearing else travel * travel)
             values.append(trail.values[index] - bias)
-            variances.append(max(variance, (_ROUNDINGS * math.ulp(abs(values[index]) or 1.0)) ** 2))
+            least = max(_ROUNDINGS * math.ulp(abs(values[index]) or 1.0), 1 / LARGEST_VALUE)
+            variances.append(min(max(variance, least * least), LARGEST_VALUE * LARGEST_VALUE))
         return Sight(self.name, self.view, values, variances)
 
 

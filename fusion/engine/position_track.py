@@ -43,6 +43,12 @@ class PositionState:
     search_at: float = -math.inf
     lapses_at: float = math.inf  # when every sensor will have timed out, as of the last audit
 
+    def restart(self, dimensions: int) -> None:
+        """Keeps only what is known of each sensor by itself."""
+        zeros = [0.0] * (2 * dimensions)
+        self.belief, self.biases, self.agility = Belief(zeros, diagonal(zeros)), Biases(), Agility()
+        self.time, self.tracking, self.fix, self.speed, self.bias_scatter = -math.inf, False, None, 0.0, 0.0
+
 
 class Track(Tracker):
     kind = "position"
@@ -71,8 +77,8 @@ class Track(Tracker):
 
     def restored(self) -> None:
         if self.state is None or self.state.frame != self.frame:
-            zeros = [0.0] * (2 * self.dimensions)
-            self.state = PositionState(self.frame, Belief(zeros, diagonal(zeros)), self.fixed_origin)
+            self.state = PositionState(self.frame, Belief([], []), self.fixed_origin)
+            self.state.restart(self.dimensions)
         self.now: PositionState = self.state  # the same, with its type
         for source in self.sources:
             if self.now.layouts.get(source.name) == source.layout:

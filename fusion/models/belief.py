@@ -10,6 +10,8 @@ Matrix: TypeAlias = list[list[float]]
 _SHARPEST_UPDATE: Final = 1e-10
 # Rounding in a covariance that was printed with a few digits, relative to its diagonal.
 _ASYMMETRY: Final = 1e-4
+# Products of variances stay finite for values up to this.
+_LARGEST: Final = 1e60
 
 
 class Row:
@@ -41,6 +43,13 @@ class Belief:
 
     def copy(self) -> "Belief":
         return Belief(self.mean.copy(), [line.copy() for line in self.covariance])
+
+    def is_intact(self) -> bool:
+        """Readings that differ by very many orders of magnitude can overflow it, or round a variance below 0."""
+        for index, mean in enumerate(self.mean):
+            if not (abs(mean) < _LARGEST and 0 <= self.covariance[index][index] < _LARGEST * _LARGEST):
+                return False
+        return True
 
     def variance_of(self, row: Row) -> float:
         """h·P·hᵀ."""
@@ -89,10 +98,10 @@ def diagonal(variances: list[float]) -> Matrix:
     return [[variance if i == j else 0.0 for j in range(len(variances))] for i, variance in enumerate(variances)]
 
 
-def factor(covariance: Matrix) -> tuple[Matrix, list[float]]:
+def factor(covariance: Matrix, is_given: bool = True) -> tuple[Matrix, list[float]]:
     """L and D with covariance = L·diag(D)·Lᵀ. L's ones and zeros are left out.
 
-    Raises `ValueError` unless the matrix is finite, symmetric and positive semi-definite.
+    One that `is_given`, and not computed here, must be finite, symmetric and positive semi-definite.
     """
     lower: Matrix = []
     variances: list[float] = []
@@ -101,11 +110,12 @@ def factor(covariance: Matrix) -> tuple[Matrix, list[float]]:
         for j in range(i):
             shared = line[j] - sum([weights[k] * lower[j][k] * variances[k] for k in range(j)], 0.0)
             tolerance = _ASYMMETRY * math.sqrt(abs(line[i] * covariance[j][j]))
-            if not abs(line[j] - covariance[j][i]) <= tolerance or (not variances[j] and abs(shared) > tolerance):
+            is_symmetric = abs(line[j] - covariance[j][i]) <= tolerance
+            if is_given and not (is_symmetric and (variances[j] or abs(shared) <= tolerance)):
                 raise ValueError("a covariance must be symmetric and positive semi-definite")
             weights.append(shared / variances[j] if variances[j] else 0.0)
         rest = line[i] - sum([weight * weight * variances[k] for k, weight in enumerate(weights)], 0.0)
-        if not -_ASYMMETRY * line[i] <= rest < math.inf:
+        if is_given and not -_ASYMMETRY * line[i] <= rest < math.inf:
             raise ValueError("a covariance must be finite and positive semi-definite")
         lower.append(weights)
         variances.append(max(rest, 0.0))

@@ -191,7 +191,7 @@ def _step(sights: list[Sight], place: list[float], width: float) -> Belief:
 
 def _distance(place: list[float], belief: Belief) -> float:
     """The squared Mahalanobis distance."""
-    lower, variances = factor(belief.covariance)
+    lower, variances = factor(belief.covariance, is_given=False)
     parts: list[float] = []
     for here, there, weights in zip(place, belief.mean, lower, strict=True):
         parts.append(here - there - sum([weight * part for weight, part in zip(weights, parts, strict=True)], 0.0))

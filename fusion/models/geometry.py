@@ -93,7 +93,7 @@ class View:
         x, y, z = self._offset(belief.mean)
         square = x * x + y * y + (0.0 if self.is_bearing else z * z)
         variance = spread(belief, 0, self.dimensions)
-        return variance / (square + variance) if variance else 0.0
+        return variance / (square + variance) if variance > 0 else 0.0
 
     def slack(self, row: Row, belief: Belief) -> float:
         """The variance of h's second-order term, ½·tr((∇²h·P)²), or a bound on it."""
@@ -102,10 +102,10 @@ class View:
             # Only the doubt across the line of sight bends a range.
             whole = spread(belief, 0, self.dimensions)
             across = whole - belief.variance_of(row)
-            return 0.5 * blur * across * across / whole if whole else 0.0
+            return 0.5 * blur * across * across / whole if whole > 0 else 0.0
         if self.is_bearing:
             return blur * belief.variance_of(row)
-        return 0.5 * blur * spread(belief, self.dimensions, self.dimensions)
+        return 0.5 * blur * max(spread(belief, self.dimensions, self.dimensions), 0.0)
 
 
 def spread(belief: Belief, first: int, count: int) -> float:
