@@ -16,11 +16,16 @@ from fusion.models.mirror import DECISIVE
 from fusion.models.motion import coast
 from fusion.trust import wording
 from fusion.trust.shift import JUMP_RUN
+from fusion.trust.witness import SETTLING
 
 # A new track is this many times less sure than its first figures, so that the readings decide and not the guess.
 FIRST_WIDTH: Final = 3.0
 # A sensor that was set aside helps to start a track only where the mean squared misfit is within this.
 FORGIVEN_STRAIN: Final = 4.0
+# Nor do any, once their noise is known, at twenty standard deviations: a track would only learn nonsense from them.
+HOPELESS_STRAIN: Final = 400.0
+# The last tracked speed is disbelieved beyond this multiple of the one that the readings now show.
+MOST_HIDDEN_SPEED: Final = 10.0
 # Anchors whose biases typically differ by this share of their span are not where they are said to be.
 MOST_BIAS_SCATTER: Final = 0.1
 
@@ -28,9 +33,16 @@ MOST_BIAS_SCATTER: Final = 0.1
 class PositionEstimator(Track):
     def learn(self, time: float, readings: list[Observation]) -> None:
         self._follow(time, readings)
-        if not self.now.belief.is_intact():
-            self.now.restart(self.dimensions)
-            self.now.fix = self._search(time, self._placing(self.live_sources(time)))
+        state, is_spoilt = self.now, not self.now.belief.is_intact()
+        for reading in readings:
+            source = self.source[reading.sensor]
+            if source.was_misjudged(self.sources):
+                state.witnesses[source.name] = source.meet_afresh()
+                is_spoilt = is_spoilt or all(other.witness.readings <= SETTLING for other in self.sources)
+        if is_spoilt:
+            state.restart(self.dimensions)
+            state.witnesses = {source.name: source.meet_afresh() for source in self.sources}
+            state.fix = self._search(time, self._placing(self.live_sources(time)))
 
     def _follow(self, time: float, readings: list[Observation]) -> None:
         state = self.now
@@ -73,6 +85,7 @@ class PositionEstimator(Track):
         if state.fix and state.fix.doubt and time < state.search_at and len(placing) == len(state.fix.sensors):
             return
         state.search_at = time + self.round(placing)
+        state.speed = min(state.speed, MOST_HIDDEN_SPEED * first_speed(live) or math.inf)
         self._acquire(time, self._search(time, placing), live)
 
     def _search(self, time: float, sources: list[Source]) -> Fix | None:
@@ -89,11 +102,19 @@ class PositionEstimator(Track):
         return locate(sights, self.bounds, last) if sights else None
 
     def _is_disputed(self, fix: Fix) -> bool:
-        return fix.strain > FORGIVEN_STRAIN and any(self.source[name].witness.aside for name in fix.sensors)
+        witnesses = [self.source[name].witness for name in fix.sensors]
+        if fix.strain > HOPELESS_STRAIN and any(witness.readings > SETTLING for witness in witnesses):
+            return True
+        return fix.strain > FORGIVEN_STRAIN and any(witness.aside for witness in witnesses)
 
     def _acquire(self, time: float, fix: Fix | None, moving: list[Source]) -> None:
         """Starts a track if the fix is the only one and the readings give a scale. `moving` are asked for the speed."""
         state, size = self.now, self.dimensions
+        if fix is not None and state.origin is not None and self.is_far(fix.place):
+            # A flat map is no good so far out, so the search is made again on one that is centred there.
+            self.move_origin(self.source[fix.sensors[0]].trail.point or state.origin)
+            state.time = -math.inf
+            fix = self._search(time, [self.source[name] for name in fix.sensors])
         state.fix, state.tracking = fix, False
         if fix is None or fix.doubt is not None or self._is_disputed(fix):
             return
@@ -177,7 +198,7 @@ class PositionEstimator(Track):
         elif self._is_disputed(fix):
             status, reason = Status.CONFLICT, f"{names} disagree, and too few are left to outvote one"
             for axis, line in enumerate(covariance):
-                line[axis] += max([self._discord(name) for name in fix.sensors])
+                line[axis] += max([self._discord(name) for name in fix.sensors], default=0.0)
         used = [self.source[name] for name in fix.sensors]
         has_scale = all(source.view.size == 1 or source.trail.noise or source.trail.change for source in used)
         return self._summary(fix.place, [0.0] * self.dimensions, covariance if has_scale else None, status, reason)

@@ -11,11 +11,13 @@ from fusion.models.fix import Sight, extent
 from fusion.models.geometry import View
 from fusion.trust.consensus import median
 from fusion.trust.shift import JUMP_RUN
-from fusion.trust.witness import Part, Witness
+from fusion.trust.witness import SETTLING, Part, Witness
 
 # Until its noise is learned, a range is taken to be good to 0.1% of the scene at best, and a bearing to about 2°.
 _FIRST_RANGE_NOISE: Final = 0.001
 _FIRST_BEARING_NOISE: Final = 0.03
+# A guess at a variance that is this many times too high would take hundreds of readings to unlearn.
+_WILD_GUESS: Final = 1e5
 # No anchor's learned variance is less than this share of the typical anchor's.
 _LEAST_SHARE_OF_NOISE: Final = 0.5
 # Least squares takes no reading to be better than this many roundings of its value.
@@ -33,6 +35,8 @@ class Trail:
     trust: float = 1.0
     gap: float = math.inf
     change: float = 0.0
+    point: list[float] | None = None  # latitude and longitude, as read
+    calm: int = 0  # readings in a row that show the guess at its noise to be wild
 
 
 class Source:
@@ -58,6 +62,21 @@ class Source:
             if self.view.is_bearing:
                 trail.change = abs(math.remainder(trail.change, math.tau))
         trail.time, trail.values, trail.noise, trail.trust = time, values, noise, trust
+        if trail.change:
+            self.witness.stuck = False  # also while there is no track to judge it by
+
+    def was_misjudged(self, sources: "list[Source]") -> bool:
+        """Whether a wild reading among the first set the guess at its noise. Call it once for each reading."""
+        trail, witness = self.trail, self.witness
+        if witness.readings > SETTLING or not trail.change:
+            return False
+        is_wild = witness.parts[0].noise.usual > _WILD_GUESS * self._first_noise(sources)
+        trail.calm = trail.calm + 1 if is_wild else 0
+        return trail.calm >= JUMP_RUN
+
+    def meet_afresh(self) -> Witness:
+        self.witness = Witness([Part() for _ in range(self.view.size)])
+        return self.witness
 
     def has_scale(self, sources: "list[Source]") -> bool:
         """Whether its noise is declared or guessed. Makes the guess where it can."""

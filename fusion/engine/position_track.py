@@ -16,7 +16,7 @@ from fusion.models.fix import Fix
 from fusion.models.geodesy import is_on_earth, to_geodetic, to_local
 from fusion.models.geometry import Bounds, View
 from fusion.models.motion import Agility, coast
-from fusion.trust.witness import Part, Witness
+from fusion.trust.witness import Witness
 
 # Metres from the origin of a GNSS track at which the origin follows. The ground is 8 cm below the plane there.
 FURTHEST_FROM_ORIGIN: Final = 1000.0
@@ -44,7 +44,6 @@ class PositionState:
     lapses_at: float = math.inf  # when every sensor will have timed out, as of the last audit
 
     def restart(self, dimensions: int) -> None:
-        """Keeps only what is known of each sensor by itself."""
         zeros = [0.0] * (2 * dimensions)
         self.belief, self.biases, self.agility = Belief(zeros, diagonal(zeros)), Biases(), Agility()
         self.time, self.tracking, self.fix, self.speed, self.bias_scatter = -math.inf, False, None, 0.0, 0.0
@@ -97,12 +96,8 @@ class Track(Tracker):
             state.witnesses.pop(sensor, None)
             state.layouts.pop(sensor, None)
             return
-        source.trail, source.witness = Trail(), Witness([Part() for _ in range(source.view.size)])
-        state.trails[sensor], state.witnesses[sensor], state.layouts[sensor] = (
-            source.trail,
-            source.witness,
-            source.layout,
-        )
+        source.trail = state.trails[sensor] = Trail()
+        state.witnesses[sensor], state.layouts[sensor] = source.meet_afresh(), source.layout
 
     def witnesses(self) -> dict[str, Witness]:
         return self.now.witnesses
@@ -125,7 +120,7 @@ class Track(Tracker):
         state, source, values = self.now, self.source[reading.sensor], numbers(reading)
         if source.is_gnss:
             state.origin = state.origin or [*values, 0.0][:3]
-            values = to_local(values, state.origin, self.dimensions)
+            source.trail.point, values = values, to_local(values, state.origin, self.dimensions)
         elif source.view.size == 1:
             values[0] = source.terms.calibrated(values[0])
         source.note(time, values, source.terms.noise_of(reading, source.view.size), reading.trust * source.terms.trust)
@@ -181,18 +176,20 @@ class Track(Tracker):
         if self.learns:
             pool_noise(live)
             state.bias_scatter = state.biases.scatter(live, state.belief)
-        if state.origin is not None and self.fixed_origin is None:
-            self._follow_with_origin(state.origin)
+        if state.origin is not None and self.is_far(state.belief.mean):
+            self.move_origin(to_geodetic(state.belief.mean[:size], state.origin))
+            state.belief.mean[:size] = [0.0] * size
 
-    def _follow_with_origin(self, old: list[float]) -> None:
-        state, size = self.now, self.dimensions
-        if math.hypot(*state.belief.mean[:2]) < FURTHEST_FROM_ORIGIN:
-            return
-        new = [*to_geodetic(state.belief.mean[:size], old), old[2]][:3]
-        state.origin, state.belief.mean[:size] = new, [0.0] * size
+    def is_far(self, place: list[float]) -> bool:
+        """Whether an origin that was not declared should move there."""
+        return self.fixed_origin is None and math.hypot(place[0], place[1]) > FURTHEST_FROM_ORIGIN
+
+    def move_origin(self, point: list[float]) -> None:
+        state = self.now
+        state.origin = [*point, state.origin[2] if state.origin else 0.0][:3]
         for source in self.sources:
-            if source.is_gnss and source.trail.values:
-                source.trail.values = to_local(to_geodetic(source.trail.values, old), new, size)
+            if source.trail.point is not None:
+                source.trail.values = to_local(source.trail.point, state.origin, self.dimensions)
 
     def assess(self, sensor: str, time: float) -> SensorReport:
         state, source = self.now, self.source[sensor]

@@ -1,6 +1,10 @@
 """Latitude and longitude (WGS 84) to and from metres east, north and up of an origin."""
 
 import math
+from typing import Final
+
+# Of the Earth. At a distance d from the origin, the ground is d²/D below the plane.
+_DIAMETER: Final = 12_742_000.0
 
 
 def is_on_earth(point: list[float]) -> bool:
@@ -18,5 +22,5 @@ def to_local(point: list[float], origin: list[float], dimensions: int) -> list[f
 def to_geodetic(place: list[float], origin: list[float]) -> list[float]:
     from pymap3d import enu2geodetic
 
-    up = place[2] if len(place) == 3 else 0.0
+    up = place[2] if len(place) == 3 else -min(place[0] * place[0] + place[1] * place[1], _DIAMETER**2) / _DIAMETER
     return [float(part) for part in enu2geodetic(place[0], place[1], up, *origin)[: len(place)]]

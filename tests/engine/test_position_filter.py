@@ -154,6 +154,15 @@ def test_latitude_and_longitude_come_back_as_such_over_a_long_way(start):
     assert all(0.3 < sd < 3 for sd in records[-1].sd)
 
 
+@pytest.mark.parametrize("sd", [None, 3])
+def test_a_receiver_that_first_says_zero_is_found_on_the_far_side_of_the_earth(sd):
+    rng, auckland = np.random.default_rng(0), (-36.8, 174.7)
+    readings = [Observation("gnss", (0, 0) if t < 3 else rng.normal(auckland, 2e-5), t, sd) for t in range(40)]
+    records = track(Estimate(sensors={"gnss": Sensor(measures=Measures("gnss"))}, kind=Position()), readings)
+    assert max(apart(record.value, auckland) for record in between(records, 10)) < 8
+    assert max(records[-1].sd) < 3
+
+
 def test_two_sensors_that_part_slowly_are_a_conflict_that_covers_both():
     rng = np.random.default_rng(0)
     readings = [

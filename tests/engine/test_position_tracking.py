@@ -110,6 +110,15 @@ def test_spikes_are_discounted_without_blame():
     assert {record.status for record in records} == {"ok"}
 
 
+@pytest.mark.parametrize("value", [0, 65535, 1e49])
+@pytest.mark.parametrize("turns", [range(5, 8), range(120, 160)], ids=["among the first", "from all for 2 s"])
+def test_it_recovers_from_a_devices_error_code(value, turns):
+    readings = [Observation(r.sensor, value, r.time) if i in turns else r for i, r in enumerate(ranges(seconds=15))]
+    records = between(track(tag(), readings), 12)
+    assert {record.status for record in records} == {"ok"}
+    assert misses(records).max() < 0.6
+
+
 def test_a_blackout_widens_the_estimate_and_then_makes_it_stale():
     records = track(tag(), [reading for reading in ranges(seconds=32) if not 15 < reading.time < 25])
     before, *_, last, stale = between(records, 15, 25)
