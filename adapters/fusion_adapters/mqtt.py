@@ -9,7 +9,7 @@ import time
 from collections import deque
 from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import Any, Final
+from typing import Any, Final, TypeVar
 
 import aiomqtt
 from paho.mqtt.client import MQTT_ERR_SUCCESS, MQTTMessage, MQTTMessageInfo
@@ -41,9 +41,17 @@ MOST_BACKLOGS: Final = 3
 LONGEST_CATCH_UP: Final = 300.0
 # A broker that takes longer to answer counts as down until it does.
 PROBE_TIME: Final = 1.0
+# Brokers limit the size of a packet, commonly to 128 kB or more.
+TOPICS_PER_PACKET: Final = 500
 _CATCH_UP_POLL: Final = 0.02
 _LONGEST_COMMAND: Final = 4_096
 _REFUSED: Final = 0x80
+
+Item = TypeVar("Item")
+
+
+def _in_packets(items: list[Item]) -> list[list[Item]]:
+    return [items[start : start + TOPICS_PER_PACKET] for start in range(0, len(items), TOPICS_PER_PACKET)]
 
 
 def reset_topic(config: Config) -> str:
@@ -143,12 +151,12 @@ class MqttSource:
             self._changed.clear()
             topics = self._topics
             # QoS 0 for requests, so that the broker neither keeps nor repeats them.
-            wanted = [(topic, 1) for topic in topics if topic not in subscribed] + [(self._reset_topic, 0)]
-            for (topic, _), code in zip(wanted, await client.subscribe(wanted), strict=True):
-                if getattr(code, "value", code) >= _REFUSED:  # type: ignore[operator]
-                    log.warning("the broker refused the subscription to %s; check its access list", topic)
-            retired = sorted({*subscribed, *inbox.retired_topics} - {*topics})
-            if retired:
+            wanted = [(topic, 1) for topic in sorted({*topics} - {*subscribed})] + [(self._reset_topic, 0)]
+            for some in _in_packets(wanted):
+                for (topic, _), code in zip(some, await client.subscribe(some), strict=True):
+                    if getattr(code, "value", code) >= _REFUSED:  # type: ignore[operator]
+                        log.warning("the broker refused the subscription to %s; check its access list", topic)
+            for retired in _in_packets(sorted({*subscribed, *inbox.retired_topics} - {*topics})):
                 await client.unsubscribe(retired)
             inbox.retired_topics.clear()
             if client.resumed and not subscribed:

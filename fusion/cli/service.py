@@ -19,7 +19,7 @@ from fusion.runtime.tally import log
 from fusion_adapters.broker import with_broker
 from fusion_adapters.mqtt import check_secrets
 
-# Readings live for seconds and form no cycles. At Python's default of 700, looking for some takes a fifth of the time.
+# Readings live for seconds and form no cycles. At Python's default of 700, looking for some is much of the work.
 ALLOCATIONS_PER_COLLECTION: Final = 20_000
 
 
@@ -55,6 +55,7 @@ async def serve(path: Path, state: Path | None, shard: str | None) -> None:
     hung_up = asyncio.Event()
     if hasattr(signal, "SIGHUP"):
         asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, hung_up.set)
+    gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
     loaded = _load(path, shard)
 
     async def reload_when_asked(daemon: Daemon, running: Config) -> None:
@@ -76,7 +77,6 @@ async def serve(path: Path, state: Path | None, shard: str | None) -> None:
         if state is None and config.state.folder is None:
             log.info("what is learned will not outlast this run; keep it with --state DIR")
         gc.freeze()  # so that no later collection holds up a reading while it walks the modules
-        gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
         reloading = asyncio.create_task(reload_when_asked(daemon, config))
         try:
             await daemon.run()
