@@ -83,7 +83,9 @@ class LearnedLevel(Estimator):
             peer = self.by_name[reading.sensor]
             must_sit = must_sit or peer.is_new() or not peer.dossier.is_live
             self._hear(time, peer, reading, bank.mean + state.panel.centre)
-            if not peer.is_new() or self._introduce(peer, bank):
+            if state.panel.voters > 1 and not peer.is_new() and peer.is_echo():
+                peer.dossier.readings -= 1
+            elif not peer.is_new() or self._introduce(peer, bank):
                 evidence.append(self._evidence(peer, bank, False))
         for peer in self.holders:
             if peer.dossier.is_live and not peer.is_new() and self.presence[peer.name].heard < time:
@@ -92,7 +94,7 @@ class LearnedLevel(Estimator):
 
         self._choose_confidences(evidence, bank)
         self._combine(evidence, bank, bank.variance - before)
-        level, is_doubted = bank.mean + state.panel.centre, bool(state.challenge.doubters)
+        level, is_doubted = bank.mean + state.panel.centre, state.challenge.is_outvoted()
         for item in evidence:
             must_sit = study(time, item, state.panel, level, bank.variance, is_doubted) or must_sit
             if item.peer.dossier.repeats.stuck:
@@ -138,11 +140,15 @@ class LearnedLevel(Estimator):
             dossier = item.peer.dossier
             is_sound = not dossier.fault and not dossier.repeats.is_frozen()
             item.counts = is_sound or (not someone_is_sound and not dossier.repeats.stuck)
+            # One that reads too high or too low still sees changes, which matters where only one other is left.
+            item.may_deny = item.counts or (self.level.panel.voters < 2 and not dossier.repeats.is_frozen())
         weigh(evidence, bank.variance)
         challenge = self.level.challenge
         if challenge.hear(evidence):
             bank.allow_jump(challenge.size)
-            challenge.dismiss()
+            for name in challenge.backers:
+                self.by_name[name].dossier.reliability.refund(self.by_name[name].dossier.shift.run)
+            challenge.uphold()
             weigh(evidence, bank.variance)
 
     def _combine(self, evidence: list[Evidence], bank: Bank, growth: float) -> None:
@@ -169,7 +175,9 @@ class LearnedLevel(Estimator):
             member = self.seats[index]
             presence = member.presence
             peer.dossier.is_live = time < presence.usable + member.timeout and presence.usable > -math.inf
-            peer.period = bank.usual_gap if peer.deadband else presence.period()
+            repeats = peer.dossier.repeats
+            fresh = presence.period() * (1 + repeats.mean_run if repeats.echoes() else 1.0)
+            peer.period = bank.usual_gap if peer.deadband else fresh
         self.level.heard = 0
         self.level.panel.sit(time, self.peers, bank.mean, self.circle)
 

@@ -29,6 +29,10 @@ class Reliability:
     def learn(self, weight: float) -> None:
         self.spike_rate += (1 - weight - self.spike_rate) / SPIKE_MEMORY
 
+    def refund(self, readings: int) -> None:
+        """Its last readings were no spikes after all."""
+        self.spike_rate = max(0.0, self.spike_rate - readings / SPIKE_MEMORY)
+
     def credit(self) -> float:
         """How unlikely it is, in nats, that a given reading is a spike."""
         return -math.log(max(self.spike_rate, LEAST_SPIKE_RATE))

@@ -3,8 +3,9 @@
 import math
 
 from fusion.trust.consensus import Consensus, median
-from fusion.trust.level.peer import UNIFORM, Peer, written_step
+from fusion.trust.level.peer import UNIFORM, Peer
 from fusion.trust.level.zero import UNKNOWN
+from fusion.trust.repeats import written_step
 
 
 def first_guess(peers: list[Peer]) -> tuple[float, float]:
@@ -28,6 +29,8 @@ def first_noise(peer: Peer, peers: list[Peer]) -> float:
     known = [p.first_noise() if p.is_new() else p.dossier.last_noise for p in peers]
     known = [noise for noise in known if noise > 0]
     if not known:
-        step = written_step(peer.latest())
-        return step * step / UNIFORM
+        # Nothing has changed yet, which leaves the last digit and the differences between the sensors.
+        values = [p.latest() for p in peers if p.dossier.first_values]
+        step, apart = written_step(peer.latest()), median([abs(value - median(values)) for value in values])
+        return max(step * step / UNIFORM, apart * apart)
     return max(peer.first_noise(), median(known))

@@ -28,10 +28,11 @@ LEAST_MEMORY: Final = 0.25
 FAMILIAR: Final = 9.0
 
 
-def _rounding(peer: Peer) -> float:
-    """Rounding error averages out only as far as noise makes successive readings differ."""
-    step, run = peer.resolution(), peer.dossier.repeats.mean_run
-    return step * step / UNIFORM * (run / (1 + run)) * (run / (1 + run))
+def _repeated_error(peer: Peer, is_alone: bool) -> float:
+    """Rounding error averages out only as far as successive readings differ. So does a lone sensor's echoed noise."""
+    repeats, step = peer.dossier.repeats, peer.resolution()
+    variance = repeats.mean_change * repeats.mean_change if is_alone and repeats.echoes() else step * step / UNIFORM
+    return peer.repeated(variance)
 
 
 @dataclass(slots=True)
@@ -67,9 +68,11 @@ class Panel:
         self.gauge = 0.0
         voters = [p for p in peers if p.votes()]
         self.voters, self.is_deserted = len(voters), False
+        voters = [p for p in voters if not self._has_leapt(p)]
         if not voters:
-            voters = [p for p in peers if p.dossier.is_live and p.dossier.fault and p.dossier.fault != "stuck"]
-            self.is_deserted = len(voters) == 1 and voters[0].dossier.shifted.raised
+            responsive = [p for p in peers if p.responds()]
+            self.is_deserted = len(responsive) == 1 and responsive[0].dossier.shifted.raised
+            voters = self._nearest(responsive)
         self.zero.fix(peers, level + self.centre)
         if self.is_deserted:
             away = voters[0].dossier.shift.mean - self.centre
@@ -77,6 +80,18 @@ class Panel:
         elif voters:
             self._schedule(peers, voters)
             self._compare(time, peers, voters, level)
+
+    def _has_leapt(self, peer: Peer) -> bool:
+        """It has jumped away where the world did not. Such sensors have no vote, however many they are."""
+        dossier = peer.dossier
+        is_fresh = dossier.shifted.evidence > 0 and dossier.shift.jumped_at >= dossier.shifted.since
+        return is_fresh and not peer.is_reference and not self._agrees(peer, self.centre, dossier.last_noise)
+
+    def _nearest(self, peers: list[Peer]) -> list[Peer]:
+        """With nobody sound, those that keep the estimate about where it was."""
+        distances = [abs(p.dossier.shift.mean - self.centre) for p in peers]
+        reach = GATE * (min(distances, default=0.0) + math.sqrt(self.tolerance))
+        return [p for p, distance in zip(peers, distances, strict=True) if distance <= reach]
 
     def _settle(self, peer: Peer, circle: float) -> None:
         dossier = peer.dossier
@@ -103,7 +118,9 @@ class Panel:
     def _compare(self, time: float, peers: list[Peer], voters: list[Peer], level: float) -> None:
         self.rounds += 1
         first_wander = FIRST_WANDER * FIRST_WANDER * FIRST_WANDER_ROUNDS / (FIRST_WANDER_ROUNDS + self.rounds)
-        self.tolerance = max(self.wander, max(first_wander, LEAST_WANDER * LEAST_WANDER) * self.zero.spread)
+        # A median deviation among few understates how far any one strays, since one of them is the median itself.
+        wander = self.wander * (len(voters) / (len(voters) - 2) if len(voters) > 2 and not self.has_reference else 1.0)
+        self.tolerance = max(wander, max(first_wander, LEAST_WANDER * LEAST_WANDER) * self.zero.spread)
         references = [p for p in voters if p.is_reference]
         self.has_reference = bool(references)
         pivots = references or voters
@@ -130,11 +147,12 @@ class Panel:
             dossier = peer.dossier
             dossier.deviation = dossier.shift.mean - consensus.median
             own = peer.shift_variance() + dossier.last_noise / max(1.0, dossier.calibration.count)
-            dossier.surprise = dossier.deviation * dossier.deviation / (own + allowed)
+            outward = self._outward(peer, dossier.deviation)
+            dossier.surprise = outward * outward / (own + allowed)
         shifts = [p.dossier.shift.mean for p in voters]
         self.gap = max(shifts) - min(shifts)
         self._learn_wander(peers, voters)
-        self.systematic = self.zero.variance + min([p.held_variance() + _rounding(p) for p in voters])
+        self.systematic = self.zero.variance + min([_repeated_error(p, len(voters) == 1) for p in voters])
         if self.has_reference:
             self.systematic += consensus.noise
         else:
@@ -154,16 +172,23 @@ class Panel:
             self.tolerance,
         )
 
+    def _outward(self, peer: Peer, deviation: float) -> float:
+        """The size of a deviation, less the part that only brings an uncalibrated sensor closer to its peers."""
+        offset = peer.dossier.calibration.offset - self.zero.level
+        is_inward = offset * deviation < 0 and self.calibration_error < 0 and not peer.is_anchor
+        return max(0.0, abs(deviation) - abs(offset)) if is_inward else abs(deviation)
+
     def _agrees(self, peer: Peer, shift: float, variance: float) -> bool:
-        distance = peer.dossier.shift.mean - shift
+        distance = self._outward(peer, peer.dossier.shift.mean - shift)
         return distance * distance < ACCUSE * (peer.shift_variance() + variance + self.tolerance)
 
     def _has_majority(self, members: list[Peer], consensus: Consensus) -> bool:
         return 2 * sum([self._agrees(p, consensus.median, consensus.noise) for p in members]) > len(members)
 
     def _break_tie(self, voters: list[Peer], peers: list[Peer], level: float) -> list[Peer]:
-        """With no majority: those that did not jump, or that a suspect bears out, or that read as the level used to."""
+        """With no majority: those that did not jump, or freeze, or that a suspect bears out, or that read as usual."""
         steady = [p for p in voters if p.dossier.shift.jumped_at < self.accord]
+        lively = [p for p in voters if not p.dossier.repeats.is_frozen()]
         suspects = [p for p in peers if p.dossier.is_live and p.dossier.fault in ("offset", "drifting")]
         borne_out = [
             p for p in voters if any(self._agrees(s, p.dossier.shift.mean, p.dossier.shift.variance) for s in suspects)
@@ -175,7 +200,7 @@ class Panel:
         ]
         least = min(novelty)
         familiar = [p for p, n in zip(voters, novelty, strict=True) if least < FAMILIAR and n < least + CONVICTION]
-        for camp in (steady, borne_out, familiar):
+        for camp in (steady, lively, borne_out, familiar):
             if 0 < len(camp) < len(voters) and self._has_majority(camp, self._consensus(camp)):
                 return camp
         return []
@@ -184,6 +209,8 @@ class Panel:
         """How far sound sensors typically stray from their usual offsets, beyond what noise explains."""
         if self.has_reference:
             voters = [p for p in peers if self.calibrates(p) and not p.is_reference]
+        elif sum([p.responds() for p in peers]) > 2 * len(voters):
+            voters = [p for p in peers if p.responds()]  # where most look faulty, the standard is too strict
         if len(voters) < (1 if self.has_reference else 2):
             return
         spread = SD_PER_MAD * median([abs(p.dossier.deviation) for p in voters])

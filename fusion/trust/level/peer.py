@@ -18,6 +18,8 @@ FIRST_READINGS: Final = 6
 SEASONED: Final = 40
 # Rounding to a step adds the variance of a uniform distribution, step²/12.
 UNIFORM: Final = 12.0
+# A fault that returns within this many readings is the same fault. Each return doubles the probation, up to as many.
+RELAPSE: Final = 300.0
 
 
 @dataclass(slots=True)
@@ -48,6 +50,8 @@ class Dossier:
     fault: str = ""
     fault_since: float = 0.0
     unsupported: int = 0  # readings for which the named fault's own test has been clear
+    probation: float = 0.0  # how many such readings it must serve, for having relapsed
+    sound_run: float = math.inf  # readings since it was last forgiven
 
 
 class Peer:
@@ -75,18 +79,33 @@ class Peer:
     def votes(self) -> bool:
         return self.dossier.is_live and not self.dossier.fault and not self.is_new()
 
+    def responds(self) -> bool:
+        """It follows the signal, though perhaps wrongly."""
+        return self.dossier.is_live and self.dossier.fault != "stuck" and not self.is_new()
+
     def voice(self) -> float:
         return self.trust * self.dossier.last_trust
 
     def shift_variance(self) -> float:
-        """Of its present shift. Within a deadband, the error of a held value does not average out."""
-        return self.dossier.shift.variance + self.held_variance()
+        """Of its present shift. The error of a value that is held or repeated does not average out."""
+        step = self.resolution()
+        return self.dossier.shift.variance + self.repeated(step * step / UNIFORM)
+
+    def repeated(self, variance: float) -> float:
+        """What remains of an error after averaging, if it changes only when the reading does."""
+        share = self.dossier.repeats.mean_run / (1 + self.dossier.repeats.mean_run)
+        return self.held_variance() + variance * share * share
 
     def held_variance(self) -> float:
         return (2 * self.deadband) * (2 * self.deadband) / UNIFORM
 
     def resolution(self) -> float:
         return self.step or self.dossier.repeats.resolution()
+
+    def is_echo(self) -> bool:
+        """Its last reading is an old value sent again, which has been taken in already."""
+        repeats = self.dossier.repeats
+        return repeats.run > 0 and not self.deadband and repeats.echoes() and not repeats.is_frozen()
 
     def usual_noise(self, sd: float | None) -> float:
         """The variance of a sound reading. Flat is not precise: it is never below that of rounding."""
@@ -109,9 +128,9 @@ class Peer:
         dossier.calibration.count = len(dossier.first_errors) / 2  # a median is worth about half its readings
 
     def latest(self) -> float:
-        """A new sensor's present value, proof against one spike."""
+        """A new sensor's present value, proof against one spike unless it reports only changes."""
         values = self.dossier.first_values
-        return median(values[-JUMP_RUN:]) if len(values) >= JUMP_RUN else values[-1]
+        return median(values[-JUMP_RUN:]) if len(values) >= JUMP_RUN and not self.deadband else values[-1]
 
     def is_known_enough(self) -> bool:
         is_described = self.dossier.last_noise > 0 or self.step > 0
@@ -152,18 +171,17 @@ class Peer:
         else:
             fault, since = "", time
         held = dossier.fault
+        dossier.sound_run += 0.0 if held else 1.0
         if held == fault or (held in ("offset", "drifting") and fault in ("offset", "drifting")):
             dossier.unsupported = 0
             return
         dossier.unsupported += 1
         is_plainer = not held or fault == "stuck" or (fault == "noisy" and held != "stuck")
         # A sensor that starts to move again serves a probation, like any other.
-        is_cleared = not fault and held != "stuck"
-        if is_plainer or is_cleared or dossier.unsupported > (2 * CEILING if fault else CEILING):
+        wait = 2 * CEILING if fault else dossier.probation + (CEILING if held == "stuck" else 0.0)
+        if is_plainer or dossier.unsupported > wait:
+            if not held:
+                is_relapse = dossier.sound_run < RELAPSE
+                dossier.probation = min(RELAPSE, 2 * (dossier.probation + CEILING)) if is_relapse else 0.0
+                dossier.sound_run = 0.0
             dossier.fault, dossier.fault_since, dossier.unsupported = fault, since, 0
-
-
-def written_step(value: float) -> float:
-    """The last digit of a number as it was written: the only scale there is for a signal that has never changed."""
-    decimals = next((places for places in range(SEASONED) if round(value, places) == value), SEASONED)
-    return math.pow(10.0, -decimals)

@@ -1,6 +1,7 @@
 """Learns about a sensor from one of its readings, once the estimate has taken that instant in."""
 
 import math
+from typing import Final
 
 from fusion.trust.level.panel import ACCUSE, ACQUIT, Panel
 from fusion.trust.level.peer import SEASONED, UNIFORM
@@ -8,28 +9,35 @@ from fusion.trust.level.weighing import Evidence
 from fusion.trust.shift import JUMP_RUN
 from fusion.trust.suspicion import MOST_FOR
 
+# A reading answers for at least this share of its surprise, even where the estimate has followed it all the way.
+# Otherwise precise sensors that differ, and take turns, would pass for a signal that hops between them.
+LEAST_BLAME: Final = 0.5
+
 
 def study(time: float, item: Evidence, panel: Panel, level: float, variance: float, is_doubted: bool) -> bool:
-    """`is_doubted`: some sensor denies that the world has moved. Returns whether the panel must sit at once."""
+    """`is_doubted`: enough sensors deny that the world has moved. Returns whether the panel must sit at once."""
     peer = item.peer
     dossier = peer.dossier
     fault, is_frozen = dossier.fault, dossier.repeats.is_frozen()
-    if not (is_frozen and item.counts):
-        dossier.repeats.test(level, peer.resolution(), item.usual + variance + panel.tolerance)
+    remaining = item.error + dossier.shift.mean - panel.gauge - panel.centre
+    has_company = panel.voters > (0 if fault else 1)
+    if has_company and not (is_frozen and item.counts):
+        dossier.repeats.test(level, remaining, peer.resolution(), item.usual + variance + panel.tolerance)
     if not is_frozen and not item.is_held:
-        _study_noise(time, item, panel)
+        _study_noise(time, item, panel, has_company)
     if not fault:
         dossier.reliability.learn(item.weight)
 
     shift, is_stray = dossier.shift, item.weight < 0.5
     shift.note(item.error, item.noise, is_stray)
-    # While nobody denies it, a voter's run of strays may yet prove to be a real step.
+    # Until then, a voter's run of strays may yet prove to be a real step.
     has_jumped = shift.run >= (JUMP_RUN if is_doubted or not item.counts else 2 * JUMP_RUN - 1)
     if has_jumped:
         shift.jump(time, item.noise)
     elif not is_stray:
-        remaining = item.error + shift.mean - panel.gauge - panel.centre
-        step = shift.follow(item.error, item.noise, dossier.memory)
+        least = LEAST_BLAME * item.residual
+        blame = item.error if abs(item.error) >= abs(least) else least
+        step = shift.follow(blame, max(item.noise, LEAST_BLAME * LEAST_BLAME * (item.noise + item.doubt)), dossier.memory)
         if item.counts:
             panel.gauge += dossier.share * step
         if not is_frozen and not peer.is_reference and panel.calibrates(peer):
@@ -45,19 +53,23 @@ def study(time: float, item: Evidence, panel: Panel, level: float, variance: flo
     return has_jumped or dossier.fault != fault
 
 
-def _study_noise(time: float, item: Evidence, panel: Panel) -> None:
+def _study_noise(time: float, item: Evidence, panel: Panel, has_company: bool) -> None:
     peer = item.peer
     dossier, noise, step = peer.dossier, peer.dossier.noise, peer.resolution()
-    if dossier.repeats.run and not step:
+    repeats = dossier.repeats
+    if not step and (repeats.run or (repeats.rests() and not repeats.echoes())):
         return  # flat is not precise, and without a resolution there is no floor to say so
     # With no peer to compare it with, a noisier sensor cannot be told from a livelier signal.
-    is_testable = dossier.readings > SEASONED and panel.voters > (0 if dossier.fault else 1)
+    is_testable = dossier.readings > SEASONED and has_company
     noise.watch(time, item.residual, item.doubt, item.usual, panel.crowd if is_testable else math.inf)
     if dossier.readings <= SEASONED and item.usual == noise.usual:
         noise.catch_up()
     if item.weight >= 0.5 and not noise.noisy.raised:
         noise.learn(item.residual, item.doubt)
         noise.usual = max(noise.usual, step * step / UNIFORM)
+    if peer.deadband and not has_company:
+        # It reports only what it takes for a change, and nothing here can say otherwise.
+        noise.usual, noise.unrest = min(noise.usual, peer.held_variance()), 1.0
 
 
 def _calibrate(item: Evidence, panel: Panel, level: float, error: float) -> None:

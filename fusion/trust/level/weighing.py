@@ -14,6 +14,11 @@ STEP_EVIDENCE: Final = 9.0
 # A sensor that repeats itself adds less than a peer would, since faults last. Alone it needs three or four readings.
 REPEAT_EVIDENCE: Final = 2.0
 LEAST_CREDIT: Final = 3.1
+# A working sensor seldom misses a real step, while shared wiring can make several jump together.
+BACKERS_PER_DOUBTER: Final = 2
+# A signal that has just stepped needs this much less evidence to do so again, though still more than one reading's.
+PRECEDENT: Final = 2.5
+PRECEDENT_MEMORY: Final = 1000.0
 
 
 class Evidence:
@@ -28,6 +33,7 @@ class Evidence:
         self.noise = peer.dossier.noise.variance(usual)
         self.trust = peer.voice()
         self.counts = False  # it may move the estimate
+        self.may_deny = False  # it may say that the world has not moved
         self.is_admitted = False
         self.residual = 0.0  # less what the prediction and the other readings say
         self.doubt = 0.0  # the variance of what they say
@@ -66,11 +72,13 @@ class Challenge:
     """The claim that the world has moved by `size`, with the evidence of the sensors for and against it."""
 
     size: float = 0.0
+    precedent: float = 0.0
     backers: dict[str, float] = field(default_factory=dict)
     doubters: dict[str, float] = field(default_factory=dict)
 
     def hear(self, evidence: list[Evidence]) -> bool:
         """Whether the claim now stands."""
+        self.precedent *= 1 - 1 / PRECEDENT_MEMORY
         strays = [item for item in evidence if item.counts and item.weight < 0.5]
         if not strays and not self.backers:
             return False
@@ -96,16 +104,27 @@ class Challenge:
                     self.backers[name] = credit
             else:
                 self.backers.pop(name, None)
-                if item.counts and item.weight >= 0.5 and abs(item.distance - self.size) > GATE * math.sqrt(item.noise):
-                    self.doubters[name] = credit
+                is_apart = abs(item.distance - self.size) > GATE * math.sqrt(item.noise)
+                if item.may_deny and item.weight >= 0.5 and is_apart:
+                    self.doubters[name] = math.inf if item.peer.is_reference else credit
+                elif item.weight < 0.5 and item.distance * self.size > 0:
+                    self.doubters.pop(name, None)  # it is following, slowly
         if not self.backers:
             self.dismiss()
-        if not self.doubters:
-            if will_not_repeat:
-                return True
-            for name in repeats:
-                self.backers[name] += REPEAT_EVIDENCE
-        return sum(self.backers.values(), 0.0) - sum(self.doubters.values(), 0.0) >= STEP_EVIDENCE
+        if will_not_repeat and not self.doubters:
+            return True
+        if self.is_outvoted():
+            return False
+        for name in repeats:
+            self.backers[name] += REPEAT_EVIDENCE
+        return sum(self.backers.values(), self.precedent) - sum(self.doubters.values(), 0.0) >= STEP_EVIDENCE
+
+    def is_outvoted(self) -> bool:
+        return len(self.backers) < BACKERS_PER_DOUBTER * len(self.doubters) or math.inf in self.doubters.values()
+
+    def uphold(self) -> None:
+        self.precedent = PRECEDENT
+        self.dismiss()
 
     def dismiss(self) -> None:
         self.backers, self.doubters = {}, {}
