@@ -17,7 +17,7 @@ from fusion.trust.level.diagnosis import conflict_reason, sensor_reason
 from fusion.trust.level.panel import Panel
 from fusion.trust.level.peer import Dossier, Peer
 from fusion.trust.level.study import study
-from fusion.trust.level.weighing import Challenge, Evidence, weigh
+from fusion.trust.level.weighing import Challenge, Evidence, absorb_discord, weigh
 from fusion.trust.level.zero import UNKNOWN
 
 # No reading is taken as more precise than this share of the prediction's variance, which rounding could not bear.
@@ -142,6 +142,8 @@ class LearnedLevel(Estimator):
             item.counts = is_sound or (not someone_is_sound and not dossier.repeats.stuck)
             # One that reads too high or too low still sees changes, which matters where only one other is left.
             item.may_deny = item.counts or (self.level.panel.voters < 2 and not dossier.repeats.is_frozen())
+            if self.level.panel.voters > 1:
+                absorb_discord(item, bank.variance)
         weigh(evidence, bank.variance)
         challenge = self.level.challenge
         if challenge.hear(evidence):

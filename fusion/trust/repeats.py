@@ -29,6 +29,7 @@ def written_step(value: float) -> float:
 @dataclass(slots=True)
 class Repeats:
     value: float = math.nan
+    change: float = 0.0  # the size of the last reading's change
     run: int = 0  # repeats of `value` so far
     since: float = 0.0
     estimate_then: float = 0.0
@@ -43,11 +44,12 @@ class Repeats:
 
     def hear(self, time: float, value: float, estimate: float) -> None:
         if value == self.value:
-            self.run += 1
+            self.run, self.change = self.run + 1, 0.0
             return
         if not math.isnan(self.value):
             self.changes += 1
-            change, memory = abs(value - self.value), min(float(self.changes), REPEAT_MEMORY)
+            self.change = change = abs(value - self.value)
+            memory = min(float(self.changes), REPEAT_MEMORY)
             is_single = self.changes == 1 or 1 / ONE_STEP < change / self.least_change < ONE_STEP
             self.single_steps += (float(is_single) - self.single_steps) / memory
             self.mean_change += (change - self.mean_change) / memory

@@ -56,7 +56,6 @@ class Panel:
     is_split: bool = False
     is_deserted: bool = False  # only a sensor that was set aside is left
     accord: float = 0.0  # the last time that a majority agreed
-    gap: float = 0.0  # between the voters furthest apart
     conflict: Suspicion = field(default_factory=Suspicion)
     usual_level: float = 0.0
     level_variance: float = 0.0
@@ -149,14 +148,18 @@ class Panel:
             own = peer.shift_variance() + dossier.last_noise / max(1.0, dossier.calibration.count)
             outward = self._outward(peer, dossier.deviation)
             dossier.surprise = outward * outward / (own + allowed)
-        shifts = [p.dossier.shift.mean for p in voters]
-        self.gap = max(shifts) - min(shifts)
-        self._learn_wander(peers, voters)
+        # Where most look faulty, the standard may be too strict, or the wrong ones may have been set aside.
+        aside = [p for p in peers if p.responds() and not p.votes() and not p.dossier.is_far]
+        is_outnumbered = len(aside) > len(voters) and not self.has_reference
+        self._learn_wander(peers, voters + aside if is_outnumbered else voters)
         self.systematic = self.zero.variance + min([_repeated_error(p, len(voters) == 1) for p in voters])
         if self.has_reference:
             self.systematic += consensus.noise
         else:
             self.systematic += unaveraged(consensus.scatter, len(pivots)) + max(0.0, self.calibration_error) / 2
+        if is_outnumbered:
+            reach = min([abs(p.dossier.deviation) for p in aside]) / 2  # so the 95% interval reaches the nearest
+            self.systematic += reach * reach
         unrest = sorted([p.dossier.noise.unrest for p in voters])
         self.crowd = max(1.0, unrest[(len(unrest) - 1) // 2])
         if self.accord == time:
@@ -209,8 +212,6 @@ class Panel:
         """How far sound sensors typically stray from their usual offsets, beyond what noise explains."""
         if self.has_reference:
             voters = [p for p in peers if self.calibrates(p) and not p.is_reference]
-        elif sum([p.responds() for p in peers]) > 2 * len(voters):
-            voters = [p for p in peers if p.responds()]  # where most look faulty, the standard is too strict
         if len(voters) < (1 if self.has_reference else 2):
             return
         spread = SD_PER_MAD * median([abs(p.dossier.deviation) for p in voters])

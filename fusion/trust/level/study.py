@@ -1,17 +1,12 @@
 """Learns about a sensor from one of its readings, once the estimate has taken that instant in."""
 
 import math
-from typing import Final
 
 from fusion.trust.level.panel import ACCUSE, ACQUIT, Panel
 from fusion.trust.level.peer import SEASONED, UNIFORM
 from fusion.trust.level.weighing import Evidence
 from fusion.trust.shift import JUMP_RUN
 from fusion.trust.suspicion import MOST_FOR
-
-# A reading answers for at least this share of its surprise, even where the estimate has followed it all the way.
-# Otherwise precise sensors that differ, and take turns, would pass for a signal that hops between them.
-LEAST_BLAME: Final = 0.5
 
 
 def study(time: float, item: Evidence, panel: Panel, level: float, variance: float, is_doubted: bool) -> bool:
@@ -35,9 +30,7 @@ def study(time: float, item: Evidence, panel: Panel, level: float, variance: flo
     if has_jumped:
         shift.jump(time, item.noise)
     elif not is_stray:
-        least = LEAST_BLAME * item.residual
-        blame = item.error if abs(item.error) >= abs(least) else least
-        step = shift.follow(blame, max(item.noise, LEAST_BLAME * LEAST_BLAME * (item.noise + item.doubt)), dossier.memory)
+        step = shift.follow(item.error, item.noise, dossier.memory)
         if item.counts:
             panel.gauge += dossier.share * step
         if not is_frozen and not peer.is_reference and panel.calibrates(peer):

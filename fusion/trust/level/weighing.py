@@ -19,6 +19,8 @@ BACKERS_PER_DOUBTER: Final = 2
 # A signal that has just stepped needs this much less evidence to do so again, though still more than one reading's.
 PRECEDENT: Final = 2.5
 PRECEDENT_MEMORY: Final = 1000.0
+# Where a trend turns round, the prediction misses by twice the signal's change.
+OWN_CHANGE_SLACK: Final = 2.0
 
 
 class Evidence:
@@ -39,6 +41,21 @@ class Evidence:
         self.doubt = 0.0  # the variance of what they say
         self.weight = 0.0
         self.error = 0.0  # less the estimate after this instant
+
+
+def absorb_discord(item: Evidence, variance: float) -> None:
+    """A surprise that the sensor's own change cannot explain is a difference between sensors, and joins its shift.
+
+    Otherwise precise sensors that move apart, and take turns, would pass for a signal that hops between them.
+    """
+    dossier = item.peer.dossier
+    own_change = max(dossier.repeats.change, dossier.repeats.mean_change)
+    unexplained = abs(item.distance) - OWN_CHANGE_SLACK * own_change - GATE * math.sqrt(item.noise)
+    is_stray = dossier.shift.run > 0 or item.distance * item.distance > GATE_SQUARED * (variance + item.noise)
+    if unexplained > 0 and not is_stray:
+        discord = math.copysign(unexplained, item.distance)
+        dossier.shift.mean += discord
+        item.distance -= discord
 
 
 def weigh(evidence: list[Evidence], variance: float) -> None:
