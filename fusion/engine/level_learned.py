@@ -119,6 +119,8 @@ class LearnedLevel(Estimator):
         dossier.readings += 1
         dossier.is_live, dossier.last_value, dossier.last_trust = True, value, reading.trust
         dossier.repeats.hear(time, raw, level)
+        if not peer.is_new():
+            peer.reconsider()
         dossier.last_noise = peer.usual_noise(reading.sd)
         if reading.sd == 0 or peer.noise == 0:
             dossier.last_noise = max(dossier.last_noise, UNKNOWN)

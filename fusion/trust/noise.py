@@ -21,6 +21,8 @@ RECENT_SLACK: Final = 2.5
 NOISY_RATIO: Final = 16.0
 # The mean of the jitter below, for white noise of variance 1: 1 − √2/π.
 JITTER_SHARE: Final = 0.55
+# Keeps the figures finite for a sensor that was declared to have no noise.
+MOST_UNREST: Final = 1e30
 _NOISY_COST: Final = math.log(NOISY_RATIO) / 2
 
 
@@ -46,7 +48,7 @@ class Noise:
         self.last_residual = residual
         recent = usual * max(1.0, self.unrest)
         seen = max(0.0, min(jitter / JITTER_SHARE, CLIP * (recent + doubt)) - doubt) / usual
-        self.unrest += (seen - self.unrest) / RECENT_MEMORY
+        self.unrest += (min(seen, MOST_UNREST) - self.unrest) / RECENT_MEMORY
         surprise = jitter / (usual * crowd + doubt)
         self.noisy.weigh(time, surprise * (1 - 1 / NOISY_RATIO) / 2 - _NOISY_COST)
 

@@ -19,4 +19,4 @@ def size(amount: float, unit: str | None) -> str:
 
 
 def reading(value: float, unit: str | None) -> str:
-    return f"{value:.6g} {unit}" if unit else f"{value:.6g}"
+    return f"{value:.6g}{'' if unit in (None, '', '°') else ' '}{unit or ''}"

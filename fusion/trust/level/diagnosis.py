@@ -31,7 +31,7 @@ def sensor_reason(peer: Peer, panel: Panel, time: float, level: float, unit: str
     if dossier.surprise < ACQUIT and not panel.is_deserted:
         return f"agrees with {others} again after {lasted}, and is on probation"
     if dossier.fault == "drifting":
-        return f"has drifted {_apart(dossier.deviation, others, unit)} over {lasted}"
+        return f"has drifted {_apart(dossier.deviation, others, unit)}, and has been out of line for {lasted}"
     return f"has read {_apart(dossier.deviation, others, unit)} for {lasted}, since a sudden change"
 
 

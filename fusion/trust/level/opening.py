@@ -5,6 +5,7 @@ import math
 from fusion.trust.consensus import Consensus, median
 from fusion.trust.level.peer import UNIFORM, Peer
 from fusion.trust.level.zero import UNKNOWN
+from fusion.trust.outliers import GATE
 from fusion.trust.repeats import written_step
 
 
@@ -31,6 +32,7 @@ def first_noise(peer: Peer, peers: list[Peer]) -> float:
     if not known:
         # Nothing has changed yet, which leaves the last digit and the differences between the sensors.
         values = [p.latest() for p in peers if p.dossier.first_values]
-        step, apart = written_step(peer.latest()), median([abs(value - median(values)) for value in values])
+        middle = median(values)
+        step, apart = written_step(peer.latest()), GATE * median([abs(value - middle) for value in values])
         return max(step * step / UNIFORM, apart * apart)
     return max(peer.first_noise(), median(known))

@@ -48,7 +48,8 @@ class Panel:
     rounds: float = 0.0
     # Variances.
     wander: float = 0.0  # of a sound sensor's shift
-    tolerance: float = 0.0  # the same, with what the spread of offsets suggests
+    lasting_tolerance: float = 0.0  # the same, with what the spread of offsets suggests
+    tolerance: float = 0.0  # the same, with the doubt of a short acquaintance
     calibration_error: float = -1.0  # the wander against the reference; negative until there has been one
     systematic: float = 0.0  # the error in the estimate that averaging cannot remove
     crowd: float = 1.0  # the voters' typical unrest
@@ -119,7 +120,8 @@ class Panel:
         first_wander = FIRST_WANDER * FIRST_WANDER * FIRST_WANDER_ROUNDS / (FIRST_WANDER_ROUNDS + self.rounds)
         # A median deviation among few understates how far any one strays, since one of them is the median itself.
         wander = self.wander * (len(voters) / (len(voters) - 2) if len(voters) > 2 and not self.has_reference else 1.0)
-        self.tolerance = max(wander, max(first_wander, LEAST_WANDER * LEAST_WANDER) * self.zero.spread)
+        self.lasting_tolerance = max(wander, LEAST_WANDER * LEAST_WANDER * self.zero.spread)
+        self.tolerance = max(self.lasting_tolerance, first_wander * self.zero.spread)
         references = [p for p in voters if p.is_reference]
         self.has_reference = bool(references)
         pivots = references or voters

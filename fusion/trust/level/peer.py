@@ -10,7 +10,7 @@ from fusion.trust.noise import Noise
 from fusion.trust.outliers import Reliability
 from fusion.trust.repeats import Repeats
 from fusion.trust.shift import JUMP_RUN, SHIFT_MEMORY, Shift
-from fusion.trust.suspicion import CEILING, Suspicion
+from fusion.trust.suspicion import Suspicion
 
 # Five differences: their median survives one spike.
 FIRST_READINGS: Final = 6
@@ -18,8 +18,6 @@ FIRST_READINGS: Final = 6
 SEASONED: Final = 40
 # Rounding to a step adds the variance of a uniform distribution, step²/12.
 UNIFORM: Final = 12.0
-# A fault that returns within this many readings is the same fault. Each return doubles the probation, up to as many.
-RELAPSE: Final = 300.0
 
 
 @dataclass(slots=True)
@@ -157,31 +155,14 @@ class Peer:
         dossier.shift.variance = noise / dossier.shift.count
         dossier.first_values, dossier.first_errors = [], []
 
-    def pass_verdict(self, time: float) -> None:
-        """Names the fault. While one lasts, its name changes only for a plainer one, so that statuses do not flap."""
-        dossier = self.dossier
-        noisy, shifted = dossier.noise.noisy, dossier.shifted
-        if dossier.repeats.stuck:
-            fault, since = "stuck", dossier.repeats.since
-        elif noisy.raised and not dossier.is_far:
-            fault, since = "noisy", noisy.since
-        elif shifted.raised:
-            is_sudden = dossier.is_far or dossier.shift.jumped_at >= shifted.since
-            fault, since = "offset" if is_sudden else "drifting", shifted.since
-        else:
-            fault, since = "", time
-        held = dossier.fault
-        dossier.sound_run += 0.0 if held else 1.0
-        if held == fault or (held in ("offset", "drifting") and fault in ("offset", "drifting")):
-            dossier.unsupported = 0
+    def reconsider(self) -> None:
+        """If its first readings prove to have been a few, sent many times, what they taught was far too sure."""
+        dossier, repeats = self.dossier, self.dossier.repeats
+        if repeats.run or repeats.changes > FIRST_READINGS or not repeats.echoes():
             return
-        dossier.unsupported += 1
-        is_plainer = not held or fault == "stuck" or (fault == "noisy" and held != "stuck")
-        # A sensor that starts to move again serves a probation, like any other.
-        wait = 2 * CEILING if fault else dossier.probation + (CEILING if held == "stuck" else 0.0)
-        if is_plainer or dossier.unsupported > wait:
-            if not held:
-                is_relapse = dossier.sound_run < RELAPSE
-                dossier.probation = min(RELAPSE, 2 * (dossier.probation + CEILING)) if is_relapse else 0.0
-                dossier.sound_run = 0.0
-            dossier.fault, dossier.fault_since, dossier.unsupported = fault, since, 0
+        change = min(repeats.mean_change, repeats.changes * repeats.least_change)  # proof against a spike
+        dossier.noise.usual = max(dossier.noise.usual, change * change)
+        dossier.calibration.count = dossier.shift.count = 1.0
+        dossier.shift.variance = dossier.noise.usual
+        dossier.shifted, dossier.noise.noisy = Suspicion(), Suspicion()
+        dossier.sound_run, dossier.probation = math.inf, 0.0

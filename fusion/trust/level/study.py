@@ -4,6 +4,7 @@ import math
 
 from fusion.trust.level.panel import ACCUSE, ACQUIT, Panel
 from fusion.trust.level.peer import SEASONED, UNIFORM
+from fusion.trust.level.verdict import pass_verdict
 from fusion.trust.level.weighing import Evidence
 from fusion.trust.shift import JUMP_RUN
 from fusion.trust.suspicion import MOST_FOR
@@ -42,7 +43,7 @@ def study(time: float, item: Evidence, panel: Panel, level: float, variance: flo
         dossier.shifted.weigh(time, -MOST_FOR)
     else:
         dossier.shifted.weigh(time, (dossier.surprise - (ACQUIT if dossier.shifted.raised else ACCUSE)) / 2)
-    peer.pass_verdict(time)
+    pass_verdict(time, dossier)
     return has_jumped or dossier.fault != fault
 
 
@@ -69,7 +70,7 @@ def _calibrate(item: Evidence, panel: Panel, level: float, error: float) -> None
     dossier = item.peer.dossier
     before = dossier.calibration.correct(item.value)
     if panel.has_reference and not item.peer.has_known_gain:
-        dossier.calibration.learn_line(level, error, item.usual + panel.tolerance)
+        dossier.calibration.learn_line(level, error, item.usual + panel.lasting_tolerance)
     else:
         dossier.calibration.learn_offset(error)
     # What is now known to be steady is no longer a shift, so the corrected reading stays as it was.
