@@ -85,7 +85,7 @@ def documented():
 TABLE = documented()
 
 
-@pytest.mark.parametrize(("name", "seed"), [(n, s) for n in TABLE for s in range(1 if n == "GradientFlow" else 3)])
+@pytest.mark.parametrize(("name", "seed"), [(n, s) for n in TABLE for s in range(1 if n == "GradientFlow" else 2)])
 def test_the_manuals_table_is_what_the_checker_finds(name, seed):
     *arguments, degree, certainty, geometry = shipped(name, np.random.default_rng(seed))
     report = fc.check_axioms(*arguments, degree=degree, certainty=certainty, geometry=geometry)

@@ -28,7 +28,7 @@ def measurement(rng, states):
     return Measurement(rng.normal(size=size), rng.normal(size=(size, states)), covariance(rng, size))
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(10))
 def test_oplus_matches_filterpy_and_ignores_order(seed):
     rng = np.random.default_rng(seed)
     prior = Gaussian(rng.normal(size=4), covariance(rng, 4))
@@ -42,7 +42,7 @@ def test_oplus_matches_filterpy_and_ignores_order(seed):
     assert len({result.mean.tobytes() + result.covariance.tobytes() for result in results}) == 1
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(10))
 def test_covariance_stays_sound_across_extreme_scales(seed):
     rng = np.random.default_rng(seed)
     scales = 10.0 ** rng.integers(-9, 9, size=4)

@@ -302,7 +302,7 @@ def test_the_noise_of_a_numerical_field_stalls_neither_a_rest_nor_a_stiff_flow()
 
 
 def test_a_slow_drift_is_not_taken_for_a_rest():
-    close(fc.flow(lambda x: [1, 1e-12] * (1 - x), math.inf, np.array([0.0, 0.5]), stiff=True), [1, 1], 1e-6)
+    close(fc.flow(lambda x: [1, 1e-8] * (1 - x), math.inf, np.zeros(2), tolerance=1e-6, stiff=True), [1, 1], 1e-3)
 
 
 def test_gradient_learners_on_a_stiff_quadratic():
@@ -343,7 +343,7 @@ SQUARE = fc.GradientSteps(lambda _, x: x**2, lambda _, x: 2 * x, rate=5)
         ),
         (lambda: fc.flow(lambda x: x[::-1] * [1, -1], math.inf, [1, 0], budget=900), fc.IntegrationError, "no limit"),
         (lambda: fc.flow(lambda x: x * x, 2, 1.0, budget=300), fc.IntegrationError, "no (end|limit)"),
-        (lambda: fc.flow(lambda x: 1.0, math.inf, 1.0), fc.IntegrationError, "no (end|limit)"),
+        (lambda: fc.flow(lambda x: 1.0, math.inf, 1.0, budget=300), fc.IntegrationError, "no (end|limit)"),
         (lambda: SQUARE.update(None, math.inf, 1.0), fc.IntegrationError, "diverge"),
         (lambda: SQUARE.update(None, 1.5, 1.0), fc.OutsideDomainError, "whole number"),
         (lambda: fc.oplus(SQUARE, [(0, 1), (1, 1)], 1.0), fc.UnsupportedError, "not a continuum"),

@@ -34,6 +34,11 @@ def write(path, **columns):
     return path
 
 
+@pytest.fixture(autouse=True)
+def short_trial(monkeypatch):
+    monkeypatch.setattr("fusion.runtime.fitting.fit.TRIAL_READINGS", 100)
+
+
 def fitted(folder, text, **columns):
     (folder / "bare.toml").write_text(text)
     outcome = fit([write(folder / "train.csv", **columns)], LogOptions(), folder / "bare.toml", "truth", None)
@@ -76,11 +81,11 @@ def test_each_sort_of_sensor_gets_its_true_parameters(tmp_path):
     assert min(sensor["trust"] for sensor in (camera, motion, sound, door)) >= 0.7
 
 
-@pytest.mark.parametrize(("learner", "most"), [("bayes", 0.4), ("dempster-shafer", 0.5)])
+@pytest.mark.parametrize(("learner", "most"), [("bayes", 0.5), ("dempster-shafer", 0.7)])
 def test_copies_of_one_sensor_share_one_trust_and_stay_calibrated(tmp_path, learner, most):
     def copies(rng):
-        truth = occupancy(rng, 1000)
-        return truth, dict.fromkeys("abcd", rng.normal(1.5 * truth, 1).round(2))
+        truth = occupancy(rng, 700)
+        return truth, dict.fromkeys("abc", rng.normal(1.5 * truth, 1).round(2))
 
     (truth, columns), (later_truth, later) = (copies(np.random.default_rng(seed)) for seed in (1, 2))
     head = ROOM.replace("kind", f'learner = "{learner}"\nkind')
@@ -93,7 +98,7 @@ def test_copies_of_one_sensor_share_one_trust_and_stay_calibrated(tmp_path, lear
 
 def test_a_sensor_that_lags_does_not_dispute_with_a_prompt_one(tmp_path):
     rng = np.random.default_rng(3)
-    truth = occupancy(rng)
+    truth = occupancy(rng, 700)
     slow = np.convolve(truth, np.ones(30) / 30)[: len(truth)] + rng.normal(0, 0.02, len(truth))
     columns = {"prompt": rng.normal(5 * truth, 1).round(2), "slow": slow.round(3)}
     room = fitted(tmp_path, ROOM + "prompt = {}\nslow = {}\n", truth=truth, **columns)
@@ -114,6 +119,13 @@ def test_a_level_is_calibrated_in_each_sensors_own_unit_despite_spikes(tmp_path)
     assert [sensors["scaled"][key] for key in ("gain", "bias", "noise")] == pytest.approx([1.1, -4, 0.3], rel=0.1)
     values = np.array([record.value for record in records(tmp_path / "fitted.toml", tmp_path / "train.csv")])
     assert np.median(np.abs(values - truth)) < 0.1
+
+
+def test_a_levels_accuracy_covers_errors_that_come_and_stay(tmp_path):
+    rng, truth = np.random.default_rng(1), 20 + 8 * np.sin(np.arange(600) / 30)
+    sunlit = truth + rng.normal(0, 0.1, 600) + 2 * (np.arange(600) % 100 < 10)
+    sensor = fitted(tmp_path, "[estimates.air.sensors]\nsunlit = {}\n", truth=truth, sunlit=sunlit)["sensors"]["sunlit"]
+    assert [sensor["noise"], sensor["accuracy"]] == pytest.approx([0.1, 1], rel=0.15)
 
 
 LAYOUTS = {

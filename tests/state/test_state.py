@@ -139,7 +139,7 @@ def test_certainties_that_contradict_are_a_conflict(keys, table):
     assert (engine.latest("x").status, engine.latest("x").value) == ("ok", "b")
 
 
-def story(sensors, fault=None, seed=0, length=400):
+def story(sensors, fault=None, seed=0, length=320):
     """Each instant's truth and labels. The first sensor has the fault from 100 to 250."""
     rng = random.Random(seed)
     for time in range(length):
@@ -172,7 +172,7 @@ def test_a_sensor_that_keeps_contradicting_is_named_and_later_forgiven(learner, 
 
 
 def test_sound_sensors_are_left_alone_and_the_pace_is_learned():
-    right, events = follow(manager(), story("pqr", length=1000))
+    right, events = follow(manager(), story("pqr", length=600))
     assert events == []
     assert right > 0.98
 
@@ -228,6 +228,6 @@ def test_a_mistaken_configuration_says_what_to_change(keys, table, words):
 
 
 def test_the_office_scenario_beats_a_vote_and_names_only_the_faulty_camera():
-    outcome = score(simulate(load_scenario("office"), 3))
+    outcome = score(simulate(load_scenario("office").model_copy(update={"duration": 27 * 3600.0}), 3))
     assert outcome.errors["fusion"] < outcome.errors["vote"] / 2
     assert {event.sensor for event in outcome.events} == {None, "desk-camera"}

@@ -6,14 +6,15 @@ from collections import deque
 
 import pytest
 
+from fusion.cli.commands import simulate
 from fusion.engine.observation import Observation
 from fusion.engine.record import FORGOTTEN, Event, Record, SensorReport, SensorStatus, Status
 from fusion.runtime.config import Config
+from fusion.runtime.errors import InputError
 from fusion.web import board as boards
 from fusion.web.board import Board
 from fusion.web.report import Report
 from fusion.web.series import MISSING, Resolution, Series
-from support import fusion
 
 AIR = Config.model_validate({"estimates": {"air": {"sensors": {"north": {}, "south": {}}}}})
 FLEET = Config.model_validate({"estimates": {"room": {"sensors": {"probe": {"topic": "rooms/{room}"}}}}})
@@ -59,13 +60,13 @@ def test_a_late_reading_takes_its_place_and_a_revision_replaces():
 
 def test_a_long_run_makes_a_small_report_with_every_spike(tmp_path):
     noise, report = random.Random(1), Report(AIR, "long")
-    # Every 40 readings: several to a column, so that the columns' extremes alone would lose most.
-    spikes = {time: noise.choice([-1, 1]) * noise.uniform(2, 50) for time in range(300, 199_000, 40)}
-    readings = (Observation("north", noise.gauss(0, 0.1) + spikes.get(t, 0), t, estimate="air") for t in range(200_000))
+    # Every 20 readings: several to a column, so that the columns' extremes alone would lose most.
+    spikes = {time: noise.choice([-1, 1]) * noise.uniform(2, 50) for time in range(300, 99_000, 20)}
+    readings = (Observation("north", noise.gauss(0, 0.1) + spikes.get(t, 0), t, estimate="air") for t in range(100_000))
     deque(report.hearing(readings), 0)
-    deque(report.following([record(0), record(199_999)]), 0)
+    deque(report.following([record(0), record(99_999)]), 0)
     page, data = written(report, tmp_path)
-    assert "200,000 readings" in page
+    assert "100,000 readings" in page
     times = data["estimates"][0]["sensors"][0]["readings"][0]
     assert spikes.keys() <= set(times)
     assert len(times) < 25_000
@@ -148,7 +149,7 @@ def test_a_fleet_that_comes_and_goes_stays_bounded_and_shows_its_worst(monkeypat
 
 
 @pytest.mark.parametrize(("name", "words"), [("out.txt", "must end in .html"), ("no/out.html", "does not exist")])
-def test_a_report_that_cannot_be_written_is_refused_before_the_run(tmp_path, name, words):
-    result = fusion("simulate", "demo", "--report", tmp_path / name)
-    assert (result.returncode, result.stdout) == (2, "")
-    assert words in result.stderr
+def test_a_report_that_cannot_be_written_is_refused_before_the_run(tmp_path, capsys, name, words):
+    with pytest.raises(InputError, match=words):
+        simulate.command("demo", report=tmp_path / name)
+    assert capsys.readouterr().out == ""

@@ -16,6 +16,7 @@ _MAD_TO_SD: Final = 1.4826
 # Huber's threshold, in standard deviations: 95% as efficient as least squares on Gaussian noise.
 _HUBER: Final = 1.345
 _REWEIGHTINGS: Final = 15
+_Z95: Final = 1.96
 # A gain must cut the error on unseen stretches by this share, since a wrong one grows outside the range that was seen.
 _GAIN_MUST_SAVE: Final = 0.05
 
@@ -53,13 +54,15 @@ def _held_out_errors(truth: Array, values: Array, with_gain: bool) -> Array:
 def _calibration(truth: Array, values: Array) -> dict[str, Any] | None:
     if np.ptp(values) == 0 < np.ptp(truth):
         return None
-    plain, scaled = (_spread(_held_out_errors(truth, values, with_gain)) for with_gain in (False, True))
-    with_gain = scaled < (1 - _GAIN_MUST_SAVE) * plain
+    plain, scaled = (_held_out_errors(truth, values, with_gain) for with_gain in (False, True))
+    with_gain = _spread(scaled) < (1 - _GAIN_MUST_SAVE) * _spread(plain)
     gain = rounded(_line(truth, values, with_gain)[0], 5)
     if gain <= 0:
         return None
     _, bias = _line(gain * truth, values, False)
-    error = scaled if with_gain else plain
+    # Real errors have long tails, as when the sun warms a box. A 95% interval has to hold those too.
+    errors = scaled if with_gain else plain
+    error = max(_spread(errors), float(np.quantile(np.abs(errors), 0.95)) / _Z95)
     # What changes from one reading to the next is noise. The rest of the error is what averaging cannot remove.
     noise = min(error, _spread(np.diff(values - gain * truth)) / math.sqrt(2))
     decimals = 2 - math.floor(math.log10(error)) if error else 12
