@@ -193,7 +193,9 @@ class Track(Tracker):
 
     def assess(self, sensor: str, time: float) -> SensorReport:
         state, source = self.now, self.source[sensor]
-        biases, bias = state.biases.of(source, state.belief), source.terms.bias
-        if biases:
+        place, bias = state.biases.places.get(sensor), source.terms.bias
+        if place is not None and source.view.size == 1:
+            bias = (bias or 0.0) + state.belief.mean[place]
+        elif biases := state.biases.of(source, state.belief):
             bias = (bias or 0.0) + biases[0][0] if len(biases) == 1 else math.hypot(*[mean for mean, _ in biases])
         return self.report(sensor, time, source.unit, bias, source.senses)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Final, TypeAlias
+from typing import Any, Final, TypeAlias
 
 Matrix: TypeAlias = list[list[float]]
 
@@ -68,10 +68,11 @@ class Belief:
             # x ← x + K·ν and P ← P − K·h·P, with K = P·hᵀ/s. One triangle is mirrored, so P stays symmetric.
             for i, line in enumerate(covariance):
                 gain = spread[i] / variance
-                mean[i] += gain * residual
+                mean[i] = mean[i] + gain * residual
                 for j in range(i + 1):
-                    line[j] -= gain * spread[j]
-                    covariance[j][i] = line[j]
+                    # Left untyped, the compiled form makes one float for both places.
+                    entry: Any = line[j] - gain * spread[j]
+                    line[j] = covariance[j][i] = entry
         return spread, variance
 
     def append(self, mean: float, variance: float) -> None:

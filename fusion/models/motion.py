@@ -20,14 +20,14 @@ def coast(belief: Belief, dimensions: int, gap: float, intensity: float) -> None
     mean, covariance = belief.mean, belief.covariance
     for place in range(dimensions):
         speed = place + dimensions
-        mean[place] += gap * mean[speed]
+        mean[place] = mean[place] + gap * mean[speed]
         line, below = covariance[place], covariance[speed]
         for index in range(len(mean)):
-            line[index] += gap * below[index]
+            line[index] = line[index] + gap * below[index]
     for place in range(dimensions):
         line = covariance[place]
         for other in range(place, dimensions):
-            line[other] += gap * line[other + dimensions]
+            line[other] = line[other] + gap * line[other + dimensions]
         line[place] += intensity * gap * gap * gap / 3
         line[place + dimensions] += intensity * gap * gap / 2
         covariance[place + dimensions][place + dimensions] += intensity * gap
@@ -54,7 +54,7 @@ class Agility:
     def coast(self, gap: float) -> None:
         dimensions = len(self.sway) // 2
         for place in range(dimensions):
-            self.sway[place] += gap * self.sway[place + dimensions]
+            self.sway[place] = self.sway[place] + gap * self.sway[place + dimensions]
 
     def learn(self, row: Row, residual: float, spread: list[float], variance: float) -> None:
         """Takes one update, with its P·hᵀ and its residual's variance."""
@@ -71,4 +71,4 @@ class Agility:
         # ψ ← (I − K·h)·(ψ + ∂P·hᵀ·ν/s).
         step = (_ELASTICITY * residual * (1 - share) - lean) / variance
         for index in range(len(sway)):
-            sway[index] += step * spread[index]
+            sway[index] = sway[index] + step * spread[index]
