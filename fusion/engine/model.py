@@ -105,11 +105,11 @@ def _channel(sensor: str, spec: Estimate, system: "System", readouts: Mapping[st
 
 
 class ModelEstimator(Tracker):
-    kind = "model"
     state: ModelState
 
     def __init__(self, name: str, spec: Estimate, system: "System", readouts: Mapping[str, Any]) -> None:
         super().__init__(name, spec)
+        self.kind = "model"
         self.system = system
         self.channels = {sensor: _channel(sensor, spec, system, readouts) for sensor in spec.sensors}
         self.state = ModelState(system.initial.copy())

@@ -50,8 +50,6 @@ class PositionState:
 
 
 class Track(Tracker):
-    kind = "position"
-
     def __init__(
         self,
         name: str,
@@ -62,6 +60,7 @@ class Track(Tracker):
         bounds: Bounds | None,
     ) -> None:
         super().__init__(name, spec)
+        self.kind = "position"
         self.sources = [Source(sensor, view, self.terms[sensor], spec.unit) for sensor, view in views.items()]
         self.source = {source.name: source for source in self.sources}
         self.dimensions = self.sources[0].view.dimensions
