@@ -8,8 +8,10 @@ from fusion.engine.observation import Observation
 from fusion.engine.position import Position
 from fusion.engine.record import Event, Record, SensorReport, SensorStatus, Skipped, Status
 from fusion.engine.spec import Estimate, Sensor
+from fusion.engine.state import State
 from fusion.models.geometry import Measures
 from fusion.models.readout import Readout
+from fusion.models.state_evidence import Labels, Normals, Shares, Switch
 
 __all__ = [
     "Angle",
@@ -18,9 +20,11 @@ __all__ = [
     "Event",
     "FilterPyModel",
     "Fleet",
+    "Labels",
     "Level",
     "Measures",
     "Model",
+    "Normals",
     "Observation",
     "Position",
     "Readout",
@@ -28,6 +32,9 @@ __all__ = [
     "Sensor",
     "SensorReport",
     "SensorStatus",
+    "Shares",
     "Skipped",
+    "State",
     "Status",
+    "Switch",
 ]

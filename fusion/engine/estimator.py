@@ -67,12 +67,12 @@ class Estimator(ABC):
     A kind keeps all that it learns in `state`, as data that `to_plain` takes, and reads declarations from `spec`.
     """
 
-    kind: str
     state: Any
 
     def __init__(self, name: str, spec: Estimate) -> None:
         self.name = name
         self.spec = spec
+        self.kind = "level" if spec.kind is None else spec.kind.name
         self.unit = spec.unit
         self.lowest, self.highest = spec.range or (-math.inf, math.inf)
         self.members = [Member(name, sensor) for name, sensor in spec.sensors.items()]

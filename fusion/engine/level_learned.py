@@ -58,7 +58,6 @@ class LearnedLevel(Estimator):
 
     def __init__(self, name: str, spec: Estimate, process_noise: float | None, learner: Any, circle: float) -> None:
         super().__init__(name, spec)
-        self.kind = "angle" if circle else "level"
         self.walk = None if process_noise is None else process_noise * process_noise
         self.learner = learner
         self.circle = circle

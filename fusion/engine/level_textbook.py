@@ -42,7 +42,6 @@ def kalman_oplus(mean: float, variance: float, readings: list[tuple[float, float
 class TextbookLevel(Estimator):
     def __init__(self, name: str, spec: Estimate, process_noise: float, learner: Any, circle: float) -> None:
         super().__init__(name, spec)
-        self.kind = "angle" if circle else "level"
         self.walk = process_noise * process_noise
         self.learner = learner
         self.circle = circle

@@ -148,7 +148,7 @@ class Witness:
             repeats, predicted = part.repeats, values[index] - residuals[index]
             repeats.hear(time, values[index], predicted)
             if repeats.run:
-                repeats.test(predicted, repeats.resolution(), part.usual + doubts[index])
+                repeats.test(predicted, residuals[index], repeats.resolution(), part.usual + doubts[index])
             all_repeat, any_stuck = all_repeat and repeats.run > 0, any_stuck or repeats.stuck
         return all_repeat and any_stuck
 

@@ -7,7 +7,6 @@ from fusion.cli.terminal import run_until_stopped, write_records
 from fusion.cli.workers import Jobs, Scheduler
 from fusion.engine.record import Record
 from fusion.runtime.errors import InputError, printable
-from fusion.trust import wording
 
 
 def command(
@@ -79,9 +78,10 @@ def command(
         return
     for event in outcome.events:
         if event.sensor is not None:
-            after = wording.duration(event.time - OFFLINE_START)
+            after = timedelta(seconds=round(event.time - OFFLINE_START))
             print(printable(f"  after {after}: {event.sensor} {event.reason} [{event.status}]"))
     print(f"\n{'method':<14}{outcome.measure:>10}{'÷ fusion':>10}")
     for method, error in outcome.errors.items():
-        print(f"{method:<14}{error:>10.4g}{error / (outcome.errors['fusion'] or 1):>10.2f}")
+        ratio = f"{error / outcome.errors['fusion']:.2f}" if outcome.errors["fusion"] else "–"
+        print(f"{method:<14}{error:>10.4g}{ratio:>10}")
     print(f"\nfusion's 95% interval held the truth {outcome.coverage:.1%} of the time")

@@ -19,6 +19,8 @@ def sensor_reason(peer: Peer, panel: Panel, time: float, level: float, unit: str
             f"has read {wording.reading(dossier.repeats.value, unit)} for {lasted} "
             f"while the others {'rose' if moved > 0 else 'fell'} by {wording.size(moved, unit)}"
         )
+    if dossier.fault == "stuck":
+        return f"has begun to change again after {lasted}, and is on probation"
     if dossier.fault == "noisy" and dossier.noise.unrest > RECENT_SLACK:
         now, usual = math.sqrt(dossier.noise.variance(dossier.last_noise)), math.sqrt(dossier.last_noise)
         return f"has scattered by {wording.size(now, unit)} for {lasted}, against its usual {wording.size(usual, unit)}"
