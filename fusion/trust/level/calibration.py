@@ -6,6 +6,8 @@ from typing import Final
 
 # A gain shows only once the signal has ranged over several times the errors; until then it is shrunk towards 1.
 GAIN_CAUTION: Final = 9.0
+# Errors are taken to last this many readings, so only a longer comparison lessens that caution.
+ERROR_LIFE: Final = 100.0
 # Beyond these a sensor is broken or measures something else, and is not to be calibrated.
 LEAST_SLOPE: Final = -0.5
 GREATEST_SLOPE: Final = 1.0
@@ -44,5 +46,5 @@ class Calibration:
         self.offset += (whole - self.offset) / self.count
         self.level_squares += distance * (level - self.pivot)
         self.products += distance * (whole - self.offset)
-        slope = self.products / (self.level_squares + GAIN_CAUTION * noise * self.count)
+        slope = self.products / (self.level_squares + GAIN_CAUTION * noise * min(self.count, ERROR_LIFE))
         self.slope = max(LEAST_SLOPE, min(GREATEST_SLOPE, slope)) if math.isfinite(slope) else 0.0
