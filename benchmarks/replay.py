@@ -4,37 +4,20 @@ python benchmarks/replay.py
 """
 
 import math
-import os
 import random
-import subprocess
-import sys
 import tempfile
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import NamedTuple
 
+from meter import REPEATS, cost
 from rows import Row
 
 READINGS = 1_000_000
 # The bias and the noise of each sensor, in °C.
 SENSORS = {"a": (0.0, 0.05), "b": (0.2, 0.1), "c": (-0.1, 0.1), "d": (0.1, 0.2), "e": (-0.3, 0.3)}
-# Other work on the machine only ever adds time, so the least of some runs is taken.
-REPEATS = 3
 # Memory counts as flat if ten times the readings add no more than this share.
 FLAT = 0.1
 PEER = Path(__file__).with_name("peer_replay.py")
-# A child's peak memory starts from its parent's, so a small process stands between.
-METER = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True)
-used = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(used.ru_utime + used.ru_stime, used.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6)
-"""
-
-
-class Cost(NamedTuple):
-    seconds: float
-    megabytes: float
 
 
 def write_log(path: Path, readings: int) -> None:
@@ -49,28 +32,17 @@ def write_log(path: Path, readings: int) -> None:
             log.write(f"{(start + timedelta(seconds=second)).isoformat()}Z,{cells}\n")
 
 
-def cost(program: list[str | Path], out: Path, readings: int) -> Cost:
-    """Processor time, user and system. Idle BLAS threads would add to it by spinning."""
-    command = [sys.executable, "-c", METER, sys.executable, *program, out]
-    done = subprocess.run(command, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"}, capture_output=True, text=True)
-    if done.returncode:
-        raise RuntimeError(done.stderr)
-    with out.open("rb") as written:
-        if (rows := sum(1 for _ in written) - 1) != readings // len(SENSORS):
-            raise RuntimeError(f"{program} wrote {rows:,} rows for {readings:,} readings")
-    return Cost(*map(float, done.stdout.split()))
-
-
 def measure() -> list[Row]:
     with tempfile.TemporaryDirectory() as folder:
         log, long_log, out = (Path(folder, name) for name in ("log.csv", "long.csv", "out.csv"))
         write_log(log, READINGS)
         write_log(long_log, 10 * READINGS)
+        rows = READINGS // len(SENSORS)
         runs = [
             (
-                cost(["-m", "fusion", "replay", log, "-o"], out, READINGS),
-                cost([PEER, log], out, READINGS),
-                cost(["-m", "fusion", "replay", long_log, "-o"], out, 10 * READINGS),
+                cost(["-m", "fusion", "replay", log, "-o"], out, rows),
+                cost([PEER, log], out, rows),
+                cost(["-m", "fusion", "replay", long_log, "-o"], out, 10 * rows),
             )
             for _ in range(REPEATS)
         ]

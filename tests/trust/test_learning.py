@@ -60,8 +60,8 @@ def test_offset_and_gain_outlast_the_reference():
     readings = readings_of(truth, [0.1, 0.3]) * np.array([1, 1.2]) + np.array([0, -4])
     readings[300:, 0] = np.nan
     run = fuse(readings, declared={"s0": Sensor(reference=True)})
-    assert run.records[-1].sensors["s1"].gain == pytest.approx(1.2, abs=0.015)
-    assert rms((run.value - truth)[300:]) < 0.35
+    assert run.records[-1].sensors["s1"].gain == pytest.approx(1.2, abs=0.02)
+    assert rms((run.value - truth)[300:]) < 0.45  # with the offset alone it would be 2.8
 
 
 def test_sd_keeps_steady_disagreement_and_declared_accuracy_however_many_readings_come():

@@ -1,0 +1,22 @@
+"""Measures each row beside its peer, and prints a Markdown table. Names choose some: python benchmarks/run.py live"""
+
+import importlib
+import os
+import platform
+import sys
+
+from fusion.engine import manager
+
+BENCHMARKS = ("replay", "position", "live", "scaling")
+
+if __name__ == "__main__":
+    chosen = sys.argv[1:] or BENCHMARKS
+    if unknown := set(chosen) - set(BENCHMARKS):
+        sys.exit(f"no benchmark {', '.join(sorted(unknown))}; choose from {', '.join(BENCHMARKS)}")
+    build = "plain Python" if manager.__file__.endswith(".py") else "compiled"
+    print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}, {build}\n")
+    print("| Work | fusion | Peer | Result | Target | Met |\n|---|---|---|---|---|---|")
+    for name in chosen:
+        for row in importlib.import_module(name).measure():
+            cells = (row.work, row.fusion, row.peer, row.result, row.target, "yes" if row.met else "no")
+            print(f"| {' | '.join(cells)} |", flush=True)
