@@ -14,7 +14,7 @@ from fusion.models.belief import Belief, Matrix
 from fusion.models.readout import ModelError, Readout
 from fusion.trust.outliers import GATE_SQUARED
 from fusion.trust.shift import JUMP_RUN
-from fusion.trust.witness import Part, Witness
+from fusion.trust.witness import SETTLING, Part, Witness
 
 if TYPE_CHECKING:
     from fusion.models.custom import System
@@ -150,6 +150,8 @@ class ModelEstimator(Tracker):
 
     def learn(self, time: float, readings: list[Observation]) -> None:
         state = self.state
+        if self.learns:
+            self._drop_wild_guesses(time, readings)
         try:
             prior = self._predicted(time)
             testimonies = self._testimonies(time, readings, prior)
@@ -157,8 +159,7 @@ class ModelEstimator(Tracker):
                 testimonies = self._testimonies(time, readings, prior)
         except ModelError as error:
             # What the model did with its state is unknown, so it starts again, and the record says why.
-            state.belief, state.began, state.time = self.system.initial.copy(), time, time
-            state.failure, state.informed = f"the model started again because {error}", False
+            self._restart(time, str(error))
             return
         self.combine(testimonies, prior)
         state.belief, state.began, state.time = prior, min(state.began, time), time
@@ -167,6 +168,24 @@ class ModelEstimator(Tracker):
         for testimony in testimonies:
             if testimony.weight >= 0.5 and testimony.witness.knows_noise():
                 state.failure, state.informed = None, True
+
+    def _restart(self, time: float, why: str) -> None:
+        state = self.state
+        state.belief, state.began, state.time = self.system.initial.copy(), time, time
+        state.failure, state.informed = f"the model started again because {why}", False
+
+    def _drop_wild_guesses(self, time: float, readings: list[Observation]) -> None:
+        state = self.state
+        for reading in readings:
+            witness, terms = state.witnesses[reading.sensor], self.terms[reading.sensor]
+            if witness.readings > SETTLING:
+                continue
+            values = [terms.calibrated(value) for value in numbers(reading)]
+            change = math.dist(values, [part.repeats.value for part in witness.parts])
+            if change > 0 and witness.was_misjudged(change * change):
+                self.unlearn(reading.sensor)
+                if all(other.readings <= SETTLING for other in state.witnesses.values()):
+                    self._restart(time, "a wild reading had misled it")
 
     def _predicted(self, time: float) -> Belief:
         state = self.state

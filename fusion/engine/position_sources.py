@@ -16,8 +16,6 @@ from fusion.trust.witness import SETTLING, Part, Witness
 # Until its noise is learned, a range is taken to be good to 0.1% of the scene at best, and a bearing to about 2°.
 _FIRST_RANGE_NOISE: Final = 0.001
 _FIRST_BEARING_NOISE: Final = 0.03
-# A guess at a variance that is this many times too high would take hundreds of readings to unlearn.
-_WILD_GUESS: Final = 1e5
 # No anchor's learned variance is less than this share of the typical anchor's.
 _LEAST_SHARE_OF_NOISE: Final = 0.5
 # Least squares takes no reading to be better than this many roundings of its value.
@@ -36,7 +34,6 @@ class Trail:
     gap: float = math.inf
     change: float = 0.0
     point: list[float] | None = None  # latitude and longitude, as read
-    calm: int = 0  # readings in a row that show the guess at its noise to be wild
 
 
 class Source:
@@ -66,13 +63,9 @@ class Source:
             self.witness.stuck = False  # also while there is no track to judge it by
 
     def was_misjudged(self, sources: "list[Source]") -> bool:
-        """Whether a wild reading among the first set the guess at its noise. Call it once for each reading."""
-        trail, witness = self.trail, self.witness
-        if witness.readings > SETTLING or not trail.change:
+        if self.witness.readings > SETTLING or not self.trail.change:
             return False
-        is_wild = witness.parts[0].noise.usual > _WILD_GUESS * self._first_noise(sources)
-        trail.calm = trail.calm + 1 if is_wild else 0
-        return trail.calm >= JUMP_RUN
+        return self.witness.was_misjudged(self._first_noise(sources))
 
     def meet_afresh(self) -> Witness:
         self.witness = Witness([Part() for _ in range(self.view.size)])

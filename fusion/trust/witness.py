@@ -23,6 +23,8 @@ _TESTED_SHIFT: Final = 6.0
 ECHO_MEMORY: Final = 200.0
 _CHANCE_ECHO: Final = 1 / math.sqrt(ECHO_MEMORY)
 _MOST_ECHO: Final = 0.75
+# A guess at a variance that is this many times too high would take hundreds of readings to unlearn.
+_WILD_GUESS: Final = 1e5
 # Keeps a variance positive on noiseless data, as a share of its first guess.
 _QUIETEST: Final = 1e-10
 # Noise alone keeps the running mean of the residuals within this share of their variance, at three standard
@@ -71,6 +73,7 @@ class Witness:
     offset: Suspicion = field(default_factory=Suspicion)
     readings: int = 0
     objections: int = 0  # outliers in a row
+    calm: int = 0  # readings in a row that show the guess at its noise to be wild
     jumped: bool = False  # it left the others at a stroke, so its own history speaks against it
     aside: bool = False
     disputed: bool = False
@@ -90,6 +93,12 @@ class Witness:
     def knows_noise(self) -> bool:
         """Whether its noise is declared, or has had time to be learned."""
         return self.readings >= SETTLING // 2 or (self.parts[0].usual > 0 and not self.parts[0].noise.usual)
+
+    def was_misjudged(self, guess: float) -> bool:
+        """Whether a wild reading among the first set its noise. Takes the guess that each later one would give."""
+        is_wild = any(part.noise.usual > _WILD_GUESS * guess for part in self.parts)
+        self.calm = self.calm + 1 if is_wild else 0
+        return self.calm >= JUMP_RUN
 
     def is_noisy(self) -> bool:
         return any(part.noise.noisy.raised for part in self.parts)

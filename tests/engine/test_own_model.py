@@ -127,6 +127,11 @@ def test_it_follows_a_step_that_the_model_did_not_expect(names):
     assert records[-1].status == "ok"
 
 
+def test_an_error_code_among_the_first_readings_is_soon_forgotten():
+    last = track(watched(cart(), "a"), sightings("a", 8, lambda _, time: 65535 * (time == STEP)))[-1]
+    assert (last.value[0], last.sd[0]) == pytest.approx((last.time, 0), abs=0.15)
+
+
 def test_late_readings_and_restarts_change_nothing():
     estimates, readings = {"tag": watched(cart(), "ab")}, sightings("ab", 2)
     manager = BeliefManager(estimates)
