@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 
-.PHONY: demo test lint
+.PHONY: demo test lint benchmark
 
 demo: $(VENV)/.package
 	$(VENV)/bin/fusion demo $(ARGS)
@@ -14,6 +14,12 @@ lint: $(VENV)/.lint
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
+
+# An editable install is never compiled, so this has an environment of its own.
+benchmark:
+	$(PYTHON) -m venv $(VENV)-benchmark
+	FUSION_COMPILE=1 $(VENV)-benchmark/bin/pip install --quiet '.[filterpy]'
+	$(VENV)-benchmark/bin/python benchmarks/run.py $(ARGS)
 
 $(VENV)/bin/pip:
 	$(PYTHON) -m venv $(VENV)

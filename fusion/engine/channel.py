@@ -35,6 +35,7 @@ class Channel:
         self.told_until = -math.inf
         self.told_status: Status | None = None
         self.told_sensors: dict[str, SensorStatus] = {}
+        self.is_calm = False  # every sensor was last told as `ok`
         self.due = math.inf  # when silence could next change a status
 
     def is_vacant(self) -> bool:
@@ -110,19 +111,25 @@ class Channel:
         if always or changed:
             self.latest = record
             out.append(record)
-        for sensor, report in record.sensors.items():
-            previous = self.told_sensors.get(sensor)
-            if report.status is not previous:
-                self.told_sensors[sensor] = report.status
-                if previous is not None or report.status is not SensorStatus.OK:
-                    reason = report.reason or f"is sound again after being {previous}"
-                    out.append(Event(time, record.estimate, sensor, report.status.value, _text(previous), reason))
+        if not (self.is_calm and record.status is Status.OK):
+            self._tell_sensors(record, out)
         if changed:
             reason = record.reason or ("the sensors are sound and agree" if record.status is Status.OK else "")
             out.append(Event(time, record.estimate, None, record.status.value, _text(self.told_status), reason))
             self.told_status = record.status
         self.told_until = time
         self._set_due()
+
+    def _tell_sensors(self, record: Record, out: list[Output]) -> None:
+        for sensor, report in record.sensors.items():
+            previous = self.told_sensors.get(sensor)
+            if report.status is not previous:
+                self.told_sensors[sensor] = report.status
+                if previous is not None or report.status is not SensorStatus.OK:
+                    reason = report.reason or f"is sound again after being {previous}"
+                    event = Event(record.time, record.estimate, sensor, report.status.value, _text(previous), reason)
+                    out.append(event)
+        self.is_calm = record.status is Status.OK and len(record.sensors) == len(self.estimator.members)
 
     def _set_due(self) -> None:
         forgotten = max(self.timeline.newest + self.idle, self.told_until)
@@ -137,6 +144,7 @@ class Channel:
     def load(self, saved: dict[str, Any], change: Change | None) -> None:
         self.timeline.load(saved, revisable=change is None)
         self.told_until, status, sensors, shown, self.due = from_plain(saved["told"])
+        self.is_calm = False
         self.told_status = None if status is None else Status(status)
         self.told_sensors = {name: SensorStatus(told) for name, told in sensors.items() if name in self.spec.sensors}
         if change is not None:

@@ -66,6 +66,7 @@ class LearnedLevel(Estimator):
         self.by_name = {peer.name: peer for peer in self.peers}
         self.seats = [self.member[peer.name] for peer in self.peers]
         self.holders = [peer for peer in self.peers if peer.deadband]
+        self.reports: dict[str, SensorReport] = {}  # those that hold until the sensor or the panel next speaks
         self.state = self.level = LevelState({peer.name: peer.dossier for peer in self.peers})
         self.level.panel.zero.unit = "°" if circle else spec.unit or ""
 
@@ -101,8 +102,11 @@ class LearnedLevel(Estimator):
                 presence = self.presence[item.peer.name]
                 presence.usable = min(presence.usable, item.peer.dossier.repeats.since)
         state.heard += len(evidence)
-        if must_sit or state.heard >= state.panel.voters:
+        if must_sit or state.heard >= state.panel.voters * state.panel.recess:
             self._sit(time, bank)
+        else:
+            for reading in readings:
+                self.reports.pop(reading.sensor, None)
 
     def _hear(self, time: float, peer: Peer, reading: Observation, level: float) -> None:
         dossier, raw = peer.dossier, cast(float, reading.value)
@@ -152,6 +156,7 @@ class LearnedLevel(Estimator):
             for name in challenge.backers:
                 self.by_name[name].dossier.reliability.refund(self.by_name[name].dossier.shift.run)
             challenge.uphold()
+            self.reports.clear()
             weigh(evidence, bank.variance)
 
     def _combine(self, evidence: list[Evidence], bank: Bank, growth: float) -> None:
@@ -183,6 +188,7 @@ class LearnedLevel(Estimator):
             peer.period = bank.usual_gap if peer.deadband else fresh
         self.level.heard = 0
         self.level.panel.sit(time, self.peers, bank.mean, self.circle)
+        self.reports.clear()
 
     def _introduce(self, peer: Peer, bank: Bank) -> bool:
         """A newcomer is watched for a few readings before it counts, unless nobody else is there."""
@@ -238,6 +244,9 @@ class LearnedLevel(Estimator):
         return Summary(value, sd)
 
     def assess(self, sensor: str, time: float) -> SensorReport:
+        report = self.reports.get(sensor)
+        if report is not None:
+            return report
         peer, panel, bank = self.by_name[sensor], self.level.panel, self.level.bank
         dossier = peer.dossier
         if bank is None or peer.is_new():
@@ -250,7 +259,10 @@ class LearnedLevel(Estimator):
         gain = peer.gain * (1 + calibration.slope) if calibration.slope or peer.gain != 1 else None
         if not dossier.fault:
             trust = peer.voice() * (1 - dossier.reliability.spike_rate) * dossier.last_noise / variance
-            return SensorReport(SensorStatus.OK, trust, noise, nearest_turn(bias, 0.0, self.circle), None, gain)
+            report = SensorReport(SensorStatus.OK, trust, noise, nearest_turn(bias, 0.0, self.circle), None, gain)
+            if not calibration.slope and not peer.deadband:
+                self.reports[sensor] = report
+            return report
         if dossier.fault in ("offset", "drifting"):
             bias += dossier.deviation
         reason = sensor_reason(peer, panel, time, level, self.unit)
@@ -258,6 +270,7 @@ class LearnedLevel(Estimator):
 
     def unlearn(self, sensor: str) -> None:
         state = self.level
+        self.reports.clear()
         state.challenge.dismiss()
         state.dossiers.pop(sensor, None)
         if sensor in self.by_name:
@@ -265,5 +278,6 @@ class LearnedLevel(Estimator):
 
     def restored(self) -> None:
         self.level = self.state
+        self.reports.clear()
         for peer in self.peers:
             peer.dossier = self.level.dossiers.get(peer.name) or Dossier()

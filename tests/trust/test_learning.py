@@ -32,6 +32,17 @@ def test_scaling_values_or_times_only_scales_the_answer(scale, shift, period):
     assert scaled.changes == plain.changes != []
 
 
+def test_a_restored_state_gives_the_same_records_while_sensors_take_turns():
+    readings = np.concatenate([readings_of(cycle(260), NOISES), troubled()[100:320] + 6])
+    estimates = {"x": Estimate(sensors=dict.fromkeys("abc", Sensor()), lateness=0)}
+    steady, restarted = BeliefManager(estimates), BeliefManager(estimates)
+    for tick, value in enumerate(readings.ravel().tolist()):
+        if tick > 700 and tick % 4 == 1:
+            restarted = BeliefManager(estimates, restarted.save())
+        reading = Observation("abc"[tick % 3], value, tick)
+        assert restarted.observe(reading) == steady.observe(reading)
+
+
 def test_it_is_nearly_as_good_as_a_filter_that_is_told_everything():
     truth = np.cumsum(np.random.default_rng(7).normal(0, 0.05, 1500))
     readings = readings_of(truth, NOISES)

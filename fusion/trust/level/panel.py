@@ -24,8 +24,14 @@ LEAST_WANDER: Final = 0.15
 FIRST_WANDER_ROUNDS: Final = 200.0
 # However slow a sensor is beside its peers, its shift is averaged over this share of the usual number of readings.
 LEAST_MEMORY: Final = 0.25
+# While all is well, the panel meets only once in this many rounds, in which a shift's mean hardly moves.
+RECESS: Final = 4
 # A value within this squared score of the estimate's long-run mean has kept to its history.
 FAMILIAR: Final = 9.0
+
+
+def _is_clear(peer: Peer) -> bool:
+    return not peer.dossier.is_live or (not peer.dossier.fault and peer.dossier.surprise < ACQUIT)
 
 
 def _repeated_error(peer: Peer, is_alone: bool) -> float:
@@ -46,6 +52,7 @@ class Panel:
     pivots: list[str] = field(default_factory=list)  # the sensors that define `centre`
     voters: int = 0
     rounds: float = 0.0
+    recess: int = 1  # the rounds between this sitting and the next
     # Variances.
     wander: float = 0.0  # of a sound sensor's shift
     lasting_tolerance: float = 0.0  # the same, with what the spread of offsets suggests
@@ -62,7 +69,7 @@ class Panel:
     level_variance: float = 0.0
 
     def sit(self, time: float, peers: list[Peer], level: float, circle: float) -> None:
-        """Meets about once for each round of readings. `circle` is the turn of an angle, or 0."""
+        """Meets after a round of readings, or a recess. `circle` is the turn of an angle, or 0."""
         for peer in peers:
             self._settle(peer, circle)
         self.gauge = 0.0
@@ -80,6 +87,8 @@ class Panel:
         elif voters:
             self._schedule(peers, voters)
             self._compare(time, peers, voters, level)
+        is_calm = self.rounds > FIRST_WANDER_ROUNDS and self.conflict.evidence == 0
+        self.recess = RECESS if is_calm and all(_is_clear(p) for p in peers) else 1
 
     def _has_leapt(self, peer: Peer) -> bool:
         """It has jumped away where the world did not. Such sensors have no vote, however many they are."""
@@ -116,7 +125,7 @@ class Panel:
             peer.dossier.share = peer.dossier.share / total if total else 1.0
 
     def _compare(self, time: float, peers: list[Peer], voters: list[Peer], level: float) -> None:
-        self.rounds += 1
+        self.rounds += self.recess
         first_wander = FIRST_WANDER * FIRST_WANDER * FIRST_WANDER_ROUNDS / (FIRST_WANDER_ROUNDS + self.rounds)
         # A median deviation among few understates how far any one strays, since one of them is the median itself.
         wander = self.wander * (len(voters) / (len(voters) - 2) if len(voters) > 2 and not self.has_reference else 1.0)
@@ -136,7 +145,7 @@ class Panel:
         self.conflict.weigh(time, CONVICTION if self.is_split else -CONVICTION)
 
         names = [p.name for p in pivots]
-        self.held *= 1 - 1 / SHIFT_MEMORY
+        self.held *= 1 - self.recess / SHIFT_MEMORY
         if names != self.pivots and self.accord == time and not self.has_reference:
             limit = GATE * math.sqrt(self.tolerance)
             self.held = max(-limit, min(limit, self.centre - consensus.centre))
@@ -165,9 +174,9 @@ class Panel:
         unrest = sorted([p.dossier.noise.unrest for p in voters])
         self.crowd = max(1.0, unrest[(len(unrest) - 1) // 2])
         if self.accord == time:
-            distance = level + self.centre - self.usual_level
-            self.usual_level += distance / self.rounds
-            self.level_variance += (distance * distance * (1 - 1 / self.rounds) - self.level_variance) / self.rounds
+            distance, rate = level + self.centre - self.usual_level, self.recess / self.rounds
+            self.usual_level += rate * distance
+            self.level_variance += rate * (distance * distance * (1 - rate) - self.level_variance)
 
     def _consensus(self, members: list[Peer]) -> Consensus:
         return Consensus(
@@ -219,7 +228,7 @@ class Panel:
         spread = SD_PER_MAD * median([abs(p.dossier.deviation) for p in voters])
         noise = median([p.shift_variance() for p in voters])
         seen = min(spread * spread - noise, WANDER_CLIP * (self.tolerance + noise))
-        self.wander += (seen - self.wander) / min(FIRST_WANDER_ROUNDS + self.rounds, WANDER_MEMORY)
+        self.wander += self.recess * (seen - self.wander) / min(FIRST_WANDER_ROUNDS + self.rounds, WANDER_MEMORY)
         if self.has_reference:
             self.calibration_error = max(0.0, self.wander)
 
