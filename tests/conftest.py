@@ -1,8 +1,12 @@
+import os
 import shutil
 
 import pytest
 
 from support import Mosquitto, Processes
+
+# The tests start hundreds of processes, each of which would otherwise compile the whole package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 def pytest_addoption(parser):
