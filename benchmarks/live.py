@@ -2,7 +2,8 @@
 
 Each estimate has three sensors, which send JSON with a time at QoS 1. Trust is learned and the journal is on, in the
 temporary folder, so set TMPDIR if that is not on a disk. The broker lets 500 messages go unacknowledged, as in deploy/.
-Each figure is the median of a few rounds, in which fusion and its peer take turns. Latency needs an idle machine.
+Fusion and its peer take turns for a few rounds. Each figure is the median, but for latency, where other work on the
+machine can only add, it is the lowest.
 """
 
 import contextlib
@@ -31,6 +32,7 @@ from support import PATIENCE, Mosquitto, Processes, eventually
 ROUNDS = 3
 FLOOD = 30_000
 PACE, PACED = 500, 2_500
+BUSY = 10  # milliseconds; a relay takes a fraction of this unless it has to wait for a core
 SENSORS = "abc"
 ROUNDING = 2e-6  # a record's time is in whole microseconds
 BROKER = "allow_anonymous true\nmax_queued_messages 0\nmax_inflight_messages 500"
@@ -204,10 +206,10 @@ def footprint(is_fusion):
             return megabytes(process), ready
 
 
-def in_turns(trial):
-    """The medians of fusion's figures, and of the peer's."""
+def in_turns(trial, pick=statistics.median):
+    """Fusion's figures, and then the peer's."""
     rounds = [(*trial(True), *trial(False)) for _ in range(ROUNDS)]
-    return [statistics.median(column) for column in zip(*rounds, strict=True)]
+    return [pick(column) for column in zip(*rounds, strict=True)]
 
 
 def throughput_rows():
@@ -223,14 +225,16 @@ def throughput_rows():
 
 
 def latency_rows():
-    median, slow, peer_median, peer_slow = (seconds * 1e3 for seconds in in_turns(latency))
+    median, slow, peer_median, peer_slow = (seconds * 1e3 for seconds in in_turns(latency, min))
+    is_busy = peer_slow > BUSY
     yield Row(
         f"Reading to estimate, 99th percentile, at {PACE} messages a second",
         f"{slow:.1f} ms (median {median:.1f} ms)",
         f"an aiomqtt relay: {peer_slow:.1f} ms ({peer_median:.1f} ms)",
-        f"{abs(slow - peer_slow):.1f} ms {'more' if slow >= peer_slow else 'less'}",
+        f"{abs(slow - peer_slow):.1f} ms {'more' if slow >= peer_slow else 'less'}"
+        + is_busy * ", but the machine was too busy to tell",
         "at most 5 ms more",
-        slow <= peer_slow + 5,
+        slow <= peer_slow + 5 and not is_busy,
     )
 
 
