@@ -4,6 +4,7 @@ import importlib
 import os
 import platform
 import sys
+from pathlib import Path
 
 from fusion.engine import manager
 
@@ -13,6 +14,7 @@ if __name__ == "__main__":
     chosen = sys.argv[1:] or BENCHMARKS
     if unknown := set(chosen) - set(BENCHMARKS):
         sys.exit(f"no benchmark {', '.join(sorted(unknown))}; choose from {', '.join(BENCHMARKS)}")
+    os.chdir(Path(__file__).parent)  # in the root, `python -m fusion` would find the source and not the installed build
     build = "plain Python" if manager.__file__.endswith(".py") else "compiled"
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}, {build}\n")
     print("| Work | fusion | Peer | Result | Target | Met |\n|---|---|---|---|---|---|")

@@ -12,6 +12,8 @@ REPEAT_MEMORY: Final = 200.0
 UNLIKELY_RUN: Final = 7.0
 # "The others moved" means by more than a step, and then by this many standard deviations.
 LEAST_MOVE: Final = 2.0
+# However far another sensor has moved, it may be the one that is astray: its word is worth this many nats.
+ASTRAY: Final = 4.0
 # On a lattice, a change below this many steps is one step.
 ONE_STEP: Final = 1.5
 # Fewer repeats per change than this may be chance, and do little harm.
@@ -82,10 +84,11 @@ class Repeats:
     def is_frozen(self) -> bool:
         return self.stuck or self.improbability() > UNLIKELY_RUN
 
-    def test(self, estimate: float, apart: float, step: float, variance: float) -> None:
-        """Stuck is unchanged while the others moved and left it `apart`. `variance` would explain a difference."""
+    def test(self, estimate: float, apart: float, step: float, variance: float, others: float = math.inf) -> None:
+        """Stuck is unchanged while `others` moved and left it `apart`. `variance` would explain a difference."""
         if self.run < JUMP_RUN or self.stuck:
             return
         step = step or (self.least_change if self.changes else written_step(self.value))
         moved = max(0.0, min(abs(estimate - self.estimate_then), abs(apart)) - step) / math.sqrt(variance)
-        self.stuck = moved > LEAST_MOVE and self.improbability() + moved * moved / 2 > CONVICTION
+        evidence = self.improbability() + min(moved * moved / 2, others * ASTRAY)
+        self.stuck = moved > LEAST_MOVE and evidence > CONVICTION

@@ -36,6 +36,14 @@ def test_a_sensor_that_never_worked_is_the_one_that_is_blamed():
     assert abs(run.value[-1] - truth[-1]) < 0.5
 
 
+def test_a_few_usual_repeats_do_not_make_it_stuck_when_its_only_peer_runs_away():
+    readings = np.round(readings_of(np.full(700, 45.0), [0.04, 0.04]), 1)
+    readings[600:, 0] += np.geomspace(0.05, 40, 100)
+    run = fuse(readings)
+    assert {sensor for sensor, _ in run.changes} == {"s0"}
+    assert run.value[-1] == pytest.approx(45, abs=0.2)
+
+
 def test_a_fault_that_comes_and_goes_does_not_flap():
     readings = readings_of(cycle(1500), NOISES)
     readings[:, 0] += 2 * (np.arange(1500) // 40 % 3 == 2)  # twelve spells

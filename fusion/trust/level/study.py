@@ -16,9 +16,10 @@ def study(time: float, item: Evidence, panel: Panel, level: float, variance: flo
     dossier = peer.dossier
     fault, is_frozen = dossier.fault, dossier.repeats.is_frozen()
     remaining = item.error + dossier.shift.mean - panel.gauge - panel.centre
-    has_company = panel.voters > (0 if fault else 1)
+    others = panel.voters - (0 if fault else 1)
+    has_company = others > 0
     if has_company and not (is_frozen and item.counts):
-        dossier.repeats.test(level, remaining, peer.resolution(), item.usual + variance + panel.tolerance)
+        dossier.repeats.test(level, remaining, peer.resolution(), item.usual + variance + panel.tolerance, others)
     if not is_frozen and not item.is_held:
         _study_noise(time, item, panel, has_company)
     if not fault:
