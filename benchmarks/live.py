@@ -31,7 +31,7 @@ from support import PATIENCE, Mosquitto, Processes, eventually
 
 ROUNDS = 3
 FLOOD = 30_000
-PACE, PACED = 500, 2_500
+PACE, PACED = 500, 10_000  # long enough for every estimate to take a checkpoint
 BUSY = 10  # milliseconds; a relay takes a fraction of this unless it has to wait for a core
 SENSORS = "abc"
 ROUNDING = 2e-6  # a record's time is in whole microseconds
