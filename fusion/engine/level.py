@@ -1,13 +1,16 @@
 """The kinds that are one number: a level, such as a temperature, and an angle."""
 
+import math
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Final
 
 from fusion.engine.estimator import Estimator
 from fusion.engine.level_learned import LearnedLevel
 from fusion.engine.level_learners import require_level_learner
 from fusion.engine.level_textbook import TextbookLevel
 from fusion.engine.spec import Estimate, require_positive
+
+_CIRCLES: Final = {"°": 360.0, "deg": 360.0, "degree": 360.0, "rad": math.tau, "radian": math.tau}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -24,16 +27,22 @@ class Level:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Angle:
-    """A level that wraps at `circle`, the size of a whole turn. It is published in [0, circle)."""
+    """A level that wraps at `circle`, the size of a whole turn. It is published in [0, circle).
+
+    With no `circle`, the estimate's unit gives it: degrees, unless that is `rad`.
+    """
 
     name: ClassVar[str] = "angle"
     process_noise: float | None = None
     learner: Any = None
-    circle: float = 360.0
+    circle: float | None = None
 
     def estimator(self, name: str, spec: Estimate) -> Estimator:
         require_positive(self, "circle")
-        return _estimator(name, spec, self, self.circle)
+        circle = self.circle or _CIRCLES.get((spec.unit or "°").removesuffix("s"))
+        if circle is None:
+            raise ValueError(f"give the size of a whole turn in {spec.unit}, as Angle(circle=...)")
+        return _estimator(name, spec, self, circle)
 
 
 def _estimator(name: str, spec: Estimate, kind: Level | Angle, circle: float) -> Estimator:

@@ -19,6 +19,8 @@ def default_trust(learner: Any) -> float:
 
 def require_learner(learner: Any, observations: tuple[str, ...], quantity: str) -> str:
     """What the learner observes, which is the first of `observations` if it does not say."""
+    if isinstance(learner, str | type):
+        raise ValueError(f"learner must be an object such as fusion.confidence.Gain() or Jeffrey(), not {learner!r}")
     name = type(learner).__name__
     if not (hasattr(learner, "domain") and hasattr(learner, "update")):
         raise ValueError(f"{name} is not a learner: it needs a `domain` and an `update`")

@@ -1,6 +1,7 @@
 """What goes into the engine."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Final, TypeAlias
 
 from mypy_extensions import mypyc_attr
@@ -44,6 +45,22 @@ def _as_value(given: Any) -> Value:
         return repr(given)  # the estimate will refuse it, and say why
 
 
+def _as_seconds(time: Any) -> float:
+    if isinstance(time, datetime) and time.tzinfo is not None:
+        return time.timestamp()
+    try:
+        return float(time)
+    except (TypeError, ValueError, OverflowError):
+        raise ValueError(f"time must be Unix seconds, or a datetime with a zone, not {time!r}") from None
+
+
+def _as_deviation(sd: Any) -> float:
+    try:
+        return float(sd)
+    except (TypeError, ValueError, OverflowError):
+        raise ValueError(f"sd must be one number, not {sd!r}; give a vector's noise as `covariance`") from None
+
+
 # Made for every reading, so it is not frozen, and its `__init__` is written out where the compiler can see it.
 @mypyc_attr(serializable=True)
 @dataclass(slots=True, init=False)
@@ -51,7 +68,9 @@ class Observation:
     """One reading of one sensor.
 
     `value` is in the estimate's unit; `None` says that the sensor spoke but had no value. `time` is in Unix
-    seconds. `sd` or `covariance` is this reading's own noise. `trust`, from 0 to 1, is how seriously to take it.
+    seconds, or is given as a `datetime` with a zone. `sd` or `covariance` is this reading's own noise. `trust`, from
+    0 to 1, is how seriously to take it.
+
     With no `estimate`, it goes to every estimate that has a sensor of this name. `offline`, with no value, says
     that the sensor is known to have gone, so its timeout need not be waited out.
     """
@@ -70,24 +89,26 @@ class Observation:
         self,
         sensor: str,
         value: Any,
-        time: float,
-        sd: float | None = None,
+        time: Any,
+        sd: Any = None,
         trust: float = 1.0,
         estimate: str | None = None,
         covariance: Any = None,
         provenance: Provenance | None = None,
         offline: bool = False,
     ) -> None:
-        if not EARLIEST_TIME <= time <= LATEST_TIME:
+        seconds: float = time if type(time) is float else _as_seconds(time)
+        deviation: float | None = None if sd is None else _as_deviation(sd)
+        if not EARLIEST_TIME <= seconds <= LATEST_TIME:
             raise ValueError(f"time must be Unix seconds within the years 1 to 9999, not {time}")
         if not 0 <= trust <= 1:
             raise ValueError(f"trust must be from 0 to 1, not {trust}")
-        if sd is not None and not 0 <= sd <= LARGEST_VALUE:
+        if deviation is not None and not 0 <= deviation <= LARGEST_VALUE:
             raise ValueError(f"sd must be a finite number, 0 or more, not {sd}")
         self.sensor = sensor
         self.value = value if type(value) is float else _as_value(value)
-        self.time = float(time)
-        self.sd = None if sd is None else float(sd)
+        self.time = seconds
+        self.sd = deviation
         self.trust = float(trust)
         self.estimate = estimate
         self.covariance = None if covariance is None else tuple([tuple(map(float, row)) for row in covariance])

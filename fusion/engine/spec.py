@@ -14,6 +14,8 @@ DEFAULT_LATENESS: Final = 5.0
 def require_positive(owner: object, *names: str, or_zero: bool = False) -> None:
     for name in names:
         value = getattr(owner, name)
+        if isinstance(value, str):
+            raise ValueError(f"{name} must be a number, not {value!r}; durations are in seconds here")
         if value is not None and not (0 < value < math.inf or (or_zero and value == 0)):
             raise ValueError(f"{name} must be a finite number, {'0 or more' if or_zero else 'above 0'}, not {value}")
 
@@ -75,6 +77,10 @@ class Estimate:
     def __post_init__(self) -> None:
         if not self.sensors:
             raise ValueError("an estimate needs at least one sensor")
+        if not isinstance(self.sensors, Mapping) or not all(isinstance(s, Sensor) for s in self.sensors.values()):
+            raise ValueError('sensors must map each name to a Sensor, such as {"north": Sensor()}')
+        if self.kind is not None and (isinstance(self.kind, type) or not hasattr(self.kind, "estimator")):
+            raise ValueError(f"kind must be an object such as Level() or Angle(), not {self.kind!r}")
         require_positive(self, "window", "lateness", or_zero=True)
         if self.range is not None and not self.range[0] < self.range[1]:
             raise ValueError(f"range must be [lowest, highest], not {list(self.range)}")

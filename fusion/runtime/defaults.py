@@ -15,7 +15,10 @@ from fusion.runtime.tally import log
 from fusion.runtime.values import leaves, parse_value
 
 # Numbers that count or label rows. They are fused only where --sensors names them.
-_BOOKKEEPING: Final = re.compile(r"#|no\.?|nr\.?|id|index|row|record|seq|sequence|reading#|unnamed:\d+|label|moteid")
+_BOOKKEEPING: Final = re.compile(
+    r"#|no\.?|nr\.?|(?:entry|feed|mote|row)?id|index|row|record|seq|sequence|reading#|unnamed:\d+|label"
+)
+_SCALE_IN_NAME: Final = re.compile(r".*[ _.-](?:deg)?(c|f|celsius|fahrenheit)", re.IGNORECASE)
 
 
 def default_config(logs: Logs, pattern: str | None = None) -> Config:
@@ -39,11 +42,28 @@ def default_config(logs: Logs, pattern: str | None = None) -> Config:
     taken = [name for name in names if not _BOOKKEEPING.fullmatch(folded(name))] or names
     if not taken:
         raise InputError(f"no sensor matches {pattern!r}; the log has {listed(sorted([*sensors, *fixes]))}")
+    if pattern and "," in pattern and pattern not in sensors:
+        for glob in pattern.split(","):
+            if glob.strip() and not matching(sensors, glob):
+                log.warning("no sensor matches %r", glob.strip())
+    for name, unit in _scales_in_names([name for name in taken if not sensors[name].get("unit")]).items():
+        log.info("took %s to be in %s, by its name", name, unit)
+        sensors[name]["unit"] = unit
     require_one_quantity({name: sensors[name].get("unit") for name in taken})
     log.info("fusing %s", listed(taken))
     angular = all(quantity(name) == "direction" and sensors[name].get("unit") in ("°", "deg") for name in taken)
     estimate = {"kind": "angle" if angular else "level", "sensors": {name: sensors[name] for name in taken}}
     return validate(Config, {"estimates": {"value": estimate}})
+
+
+def _scales_in_names(names: list[str]) -> dict[str, str]:
+    """The units of `temp_c` and `temp_f`. Beside `temp_a`, or alone, such a letter may only label a probe."""
+    scales = {
+        name: f"°{found[1][0].upper()}"
+        for name in names
+        if quantity(name) == "temperature" and (found := _SCALE_IN_NAME.fullmatch(name))
+    }
+    return scales if len(scales) == len(names) and len(set(scales.values())) > 1 else {}
 
 
 def _is_a_fix(name: str, example: Any) -> bool:

@@ -1,5 +1,9 @@
 import csv
 import json
+import os
+import subprocess
+import sys
+from importlib.metadata import version
 
 import pytest
 
@@ -54,3 +58,35 @@ def test_options_settle_an_ambiguous_table_and_a_refusal_leaves_the_output_alone
     done = fusion("replay", "-", "--date-order", "dmy", "--timezone", "Europe/Berlin", input=table)
     assert json.loads(done.stdout)["time"] == "2026-03-10T12:00:00Z"
     assert done.stderr.endswith("read 1 reading: used 1, skipped 0; wrote 1 record\n")
+
+
+def test_sensors_may_be_repeated_and_a_glob_that_finds_nothing_is_named():
+    done = fusion("replay", "-", "--sensors", "a", "--sensors", "b,cc", "-o", "-", input=WIDE)
+    assert "fusing a, b" in done.stderr
+    assert "no sensor matches 'cc'" in done.stderr
+    assert json.loads(done.stdout.splitlines()[0])["value"] == pytest.approx(20.2)
+
+
+def test_a_database_export_is_not_fused_with_its_row_ids():
+    rows = "".join(f"{n + 500},{n},20\n" for n in range(12))
+    done = fusion("replay", "-", input="id,time,value\n" + rows)
+    assert list(json.loads(done.stdout.splitlines()[-1])["sensors"]) == ["value"]
+
+
+def test_names_that_state_two_scales_are_converted():
+    done = fusion("replay", "-", input="time,entry_id,temp_c,temp_f\n0,1,20,68\n")
+    assert json.loads(done.stdout)["value"] == pytest.approx(20)
+    labelled = fusion("replay", "-", input="time,temp_a,temp_c,temp_f\n0,20,20,20\n")
+    assert json.loads(labelled.stdout)["value"] == pytest.approx(20)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a shell that closes streams")
+def test_closed_standard_streams_do_no_harm(tmp_path):
+    (tmp_path / "log.csv").write_text(WIDE)
+    command = ["sh", "-c", '"$0" -m fusion replay log.csv -o out.csv <&- >&- 2>&-', sys.executable]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    assert len((tmp_path / "out.csv").read_text().splitlines()) == 3
+
+
+def test_the_version_is_shown():
+    assert fusion("--version").stdout == f"fusion {version('fusion-sensors')}\n"

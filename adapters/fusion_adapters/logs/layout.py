@@ -27,6 +27,8 @@ _UNIT_NAMES: Final = ("unit", "units", "unitofmeasurement")
 _MOST_SUBHEADINGS: Final = 4
 # A column with no telling name is the time if this share of its cells are times.
 _MOSTLY: Final = 0.8
+# In fewer rows, each sensor may have spoken only once.
+_ROWS_TO_TELL_IDS: Final = 10
 # Unix seconds, ms, µs or ns from 2001 to 2033.
 _EPOCH: Final = re.compile(r"1\d{9}(?:\d{3}){0,3}(?:[.,]\d+)?")
 
@@ -96,7 +98,7 @@ def find_layout(rows: Sequence[Row], name: str, options: LogOptions) -> Layout:
     if top is None:
         layout.notices.append(f"there is no header, so the columns are named {headings[0]} to {headings[-1]}")
     layout.member = member_columns(headings, options)
-    _assign_columns(layout, data, _units_below(rows[first if top is None else top + 1 : first]))
+    _assign_columns(layout, data, _units_below(rows[first if top is None else top + 1 : first]), options)
     if not layout.measures:
         raise InputError(f"{name}: there is no column of readings beside {', '.join(filter(None, headings))}; add one")
     return layout
@@ -235,7 +237,7 @@ def _units_below(subheadings: Sequence[Row]) -> dict[int, str]:
     return units
 
 
-def _assign_columns(layout: Layout, data: Sequence[Row], units: dict[int, str]) -> None:
+def _assign_columns(layout: Layout, data: Sequence[Row], units: dict[int, str], options: LogOptions) -> None:
     headings = layout.headings
     free = {
         n: folded(split_unit(heading)[0]) for n, heading in enumerate(headings) if n not in layout.time + layout.member
@@ -248,10 +250,18 @@ def _assign_columns(layout: Layout, data: Sequence[Row], units: dict[int, str]) 
         cells = [_cell(row, column) for row in data]
         return any(cells) and not any(is_number(cell) and not cell.isdigit() for cell in cells)
 
+    def numbers_rows(column: int) -> bool:
+        """A database gives each row an id of its own, where a sensor's id or a time would come again."""
+        ids = {_cell(row, column) for row in data}
+        times = {tuple(_cell(row, n) for n in layout.time) for row in data}
+        wants_ids = bool(options.wanted) and not set(free.values()) & set(map(folded, options.wanted))
+        return len(ids) == len(times) == len(data) >= _ROWS_TO_TELL_IDS and not wants_ids
+
     value = next(iter(find(VALUE_NAMES)), None)
     keys = find(SENSOR_NAMES)[:1]
     if value is not None and not keys:
-        keys = sorted(filter(are_names, find(_DEVICE_NAMES + _WEAK_NAMES[:-1]))) or find(("id",))
+        keys = sorted(filter(are_names, find(_DEVICE_NAMES + _WEAK_NAMES[:-1])))
+        keys = keys or [column for column in find(("id",)) if not numbers_rows(column)]
     elif value is None:
         keys = [column for column in keys or find(_DEVICE_NAMES)[:1] if are_names(column) and len(free) > 1]
     layout.keys = tuple(keys)

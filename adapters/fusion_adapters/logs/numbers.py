@@ -13,7 +13,9 @@ from fusion.runtime.values import parse_value
 
 EMPTY: Final = ""
 # What loggers and spreadsheets write for a missing number, beyond the marks that devices send.
-_NO_VALUE: Final = frozenset({"-", "--", "---", "–", "—", "?", "#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#nv"})
+_NO_VALUE: Final = frozenset(
+    {"-", "--", "---", "–", "—", "?", "undefined", "#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#nv"}
+)
 _EXPONENT: Final = r"(?:[eE][-+]?\d+)?"
 _POINT: Final = re.compile(rf"[-+]?(?:\d*|[1-9]\d{{0,2}}(?:[,' ]\d{{3}})+)(?:\.\d*)?{_EXPONENT}", re.ASCII)
 _COMMA: Final = re.compile(rf"[-+]?(?:\d*|[1-9]\d{{0,2}}(?:[.' ]\d{{3}})+)(?:,\d+)?{_EXPONENT}", re.ASCII)

@@ -21,7 +21,12 @@ def command(
         list[Path], typer.Argument(metavar="LOG...", help="Logs, tables, a state folder, or - for standard input.")
     ],
     config: Annotated[Path | None, typer.Option("--config", "-c", help="The TOML configuration.")] = None,
-    sensors: Annotated[str | None, typer.Option(help="With no configuration, fuse the sensors that match.")] = None,
+    globs: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--sensors", metavar="GLOB", help="With no configuration, fuse those that match. May be repeated."
+        ),
+    ] = None,
     out: Annotated[
         Path | None,
         typer.Option("--out", "-o", help="A .jsonl or .csv file. With {log} in its name, one for each log by itself."),
@@ -51,6 +56,8 @@ def command(
     from fusion.runtime.workers import start_workers
     from fusion_adapters.outputs import check_output_name
 
+    sensors = ",".join(globs) if globs else None
+    out = None if out == Path("-") else out
     if config is not None and sensors is not None:
         raise InputError("--sensors chooses sensors where there is no configuration; leave out it or -c")
     if out is not None:

@@ -9,8 +9,17 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from fusion.runtime.errors import suggestion
 
-_SECONDS: Final = {"us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
-_TERM: Final = re.compile(r"(\d+(?:\.\d+)?|\.\d+)\s*(us|µs|ms|min|s|m|h|d)\s*")
+_TIME_UNITS: Final = {
+    "us µs": 1e-6,
+    "ms": 1e-3,
+    "s sec secs second seconds": 1.0,
+    "m min mins minute minutes": 60.0,
+    "h hr hrs hour hours": 3600.0,
+    "d day days": 86_400.0,
+    "w week weeks": 604_800.0,
+}
+_SECONDS: Final = {word: seconds for words, seconds in _TIME_UNITS.items() for word in words.split()}
+_TERM: Final = re.compile(rf"(\d+(?:\.\d+)?|\.\d+)\s*({'|'.join(sorted(_SECONDS, key=len, reverse=True))})\s*")
 
 
 class KeyedError(ValueError):

@@ -33,8 +33,18 @@ _TYPING_SLIPS: Final = {
     "`": "remove the ``` lines that came with the text",
     "\\": "put text that has backslashes in single quotes, such as 'C:\\logs'",
 }
+# What other languages allow, as it looks in a line whose quoted text and comment are taken out.
+_HABITS: Final = {
+    r"\{[^}]*$": "keep { … } on one line, or give it a [table] of its own",
+    r"= *(True|False|TRUE|FALSE)\b": "write true and false in small letters",
+    r"(^|[{,]) *[\w-]+ *:": "write key = value, with no colon",
+    r"= *-?\d+,\d": "write decimals with a point",
+    r"= *(?!true\b|false\b|inf\b)([^\W\d]|[°%/]|[\d.]+ ?[a-df-z])": 'put text in quotes, such as "5m"',
+}
 # The parser stops up to this many characters past a slip.
 _NEAR: Final = 3
+# No one types more, and the patterns need not try a whole file on one line.
+_LONGEST_LINE: Final = 2_000
 
 
 def load_config(path: str | Path) -> Config:
@@ -73,7 +83,10 @@ def _culprit(text: str, problem: str) -> str:
         return ""
     line, column = text.split("\n")[int(place[1]) - 1], int(place[2])
     near = line[max(column - _NEAR, 0) : column + 1]
-    return next((f"; {fix}" for characters, fix in _TYPING_SLIPS.items() if set(characters) & set(near)), "")
+    bare = re.sub(r""""[^"]*"|'[^']*'|#.*""", '""', line)
+    fixes = [fix for characters, fix in _TYPING_SLIPS.items() if set(characters) & set(near)]
+    fixes += [fix for habit, fix in _HABITS.items() if re.search(habit, bare[:_LONGEST_LINE])]
+    return f"; {fixes[0]}" if fixes else ""
 
 
 def validate(model: type[Model], table: Mapping[str, Any], file: str = "", keys: Sequence[str] = ()) -> Model:
