@@ -26,8 +26,6 @@ from fusion.runtime.supervision import surely_cancellable
 from fusion.runtime.tally import Tally, log
 from fusion_adapters.connection import Connection, connect, tls_context
 
-__all__ = ["MqttSink", "MqttSource", "connect"]
-
 # How long a clean stop waits for the broker.
 FAREWELL_TIMEOUT: Final = 2.0
 # Read at a stretch before the engine, the sinks and the journal get their turn.

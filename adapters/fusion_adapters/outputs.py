@@ -64,7 +64,7 @@ class FileSink:
     """Appends each live record to a JSON Lines file."""
 
     def __init__(self, options: Mapping[str, Any], config: Config) -> None:
-        self._path = validate(_FileOptions, options).path
+        self._path = config.resolve(validate(_FileOptions, options).path)
 
     async def run(self, outbox: Outbox) -> None:
         import asyncio  # a replay has no use for it

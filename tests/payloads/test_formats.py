@@ -136,6 +136,12 @@ def test_zigbee2mqtt_gives_no_weight_to_cached_values_but_keeps_a_steady_sensor_
     assert sensor.one({"temperature": None}).value is None
 
 
+def test_zigbee2mqtt_keeps_a_steady_value_alive_when_a_device_never_pauses():
+    sensor = Sensor("zigbee2mqtt", "z/plug", field="power")
+    trusts = [sensor.one({"power": 40}, at=NOON + n).trust for n in range(11)]
+    assert trusts == [1, 0, 0, 0, 1, 0, 0, 1, 0, 0, 1]
+
+
 @pytest.mark.parametrize("seen", ["2025-06-01T12:00:00.000Z", "2025-06-01T14:00:00+02:00", NOON * 1000])
 def test_zigbee2mqtt_dates_by_last_seen(seen):
     sensor = Sensor("zigbee2mqtt", "z/loft", field="temperature")

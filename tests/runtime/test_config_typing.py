@@ -1,6 +1,8 @@
 import pytest
 
+from fusion import BeliefManager, Observation
 from fusion.runtime.config import load_config
+from fusion_adapters.outputs import FileSink
 
 
 def load(tmp_path, keys):
@@ -30,3 +32,16 @@ def test_a_habit_from_another_language_gets_its_fix(tmp_path, keys, fix):
 )
 def test_durations_may_be_spelled_out(tmp_path, text, seconds):
     assert load(tmp_path, f'timeout = "{text}"').estimates["air"].sensors["a"].timeout == seconds
+
+
+async def test_a_file_sink_writes_beside_the_configuration(tmp_path):
+    config = load(tmp_path, "")
+    batches = [BeliefManager(config.to_engine()).observe(Observation("a", 20, 0))]
+
+    class Outbox:
+        async def take(self):
+            return batches.pop()
+
+    with pytest.raises(IndexError):
+        await FileSink({"path": "records.jsonl"}, config).run(Outbox())
+    assert '"value": 20' in (tmp_path / "records.jsonl").read_text()

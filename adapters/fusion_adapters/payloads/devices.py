@@ -66,6 +66,9 @@ class Zigbee2Mqtt(_Resending):
         if unchanged and state.get("time") == sample.time is not None:
             return replace(sample, repeat=True)
         if abs(now - state.get("time", -math.inf)) >= BURST:
+            state["began"] = now
+        # Messages that keep coming for longer than a burst, as a plug's do, are each a report.
+        if not 0 < abs(now - state.get("began", now)) < BURST and now != state.get("time"):
             state["copies"] = state.get("copies", 0) + 1
         state["time"] = now
         from_cache = sample.time is None and self.just_connected(message)
