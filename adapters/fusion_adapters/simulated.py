@@ -12,7 +12,7 @@ from fusion.runtime.config.loading import validate
 from fusion.runtime.config.mqtt import MqttConfig
 from fusion.simulation.scenario import Scenario, load_scenario
 from fusion.simulation.world import simulate
-from fusion_adapters.mqtt import connect
+from fusion_adapters.connection import connect
 
 
 async def play(scenario: Scenario, seed: int, repeat: bool) -> AsyncIterator[Message]:

@@ -10,7 +10,7 @@ from typing import Any, Final
 from fusion.engine.record import rfc3339
 from fusion.runtime.config.mqtt import MqttConfig
 from fusion.runtime.tally import log
-from fusion_adapters.mqtt import connect
+from fusion_adapters.connection import connect
 
 # MQTT does not mark the last retained message. They come in a burst, so this long with no new topic ends it.
 QUIET: Final = 0.5

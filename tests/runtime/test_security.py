@@ -8,7 +8,8 @@ import pytest
 from fusion.runtime.config import load_config
 from fusion.runtime.config.mqtt import MqttConfig
 from fusion.runtime.errors import InputError
-from fusion_adapters.mqtt import check_secrets, connect
+from fusion_adapters.connection import connect
+from fusion_adapters.mqtt import check_secrets
 from support import Mosquitto, eventually, fusion, unused_port
 
 pytestmark = pytest.mark.skipif(

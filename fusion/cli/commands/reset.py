@@ -21,7 +21,8 @@ def command(
     import secrets
 
     from fusion.runtime.config import load_config
-    from fusion_adapters.mqtt import connect, reset_topic
+    from fusion_adapters.connection import connect
+    from fusion_adapters.mqtt import reset_topic
 
     settings = load_config(config)
     try:
