@@ -1,13 +1,17 @@
 """A position: a moving point in two or three dimensions, seen by any mix of sensors."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from fusion.engine.estimator import Estimator
 from fusion.engine.position_estimator import PositionEstimator
 from fusion.engine.spec import Estimate, require_positive
 from fusion.models.geodesy import is_on_earth
 from fusion.models.geometry import FROM_AN_ANCHOR, OF_SPEED, Bounds, Measures, View
+
+
+def _is_span(ends: Any) -> bool:
+    return isinstance(ends, tuple | list) and len(ends) == 2 and ends[0] < ends[1]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -29,9 +33,7 @@ class Position:
         require_positive(self, "process_noise", or_zero=True)
         if self.origin is not None and not (len(self.origin) in (2, 3) and is_on_earth(list(self.origin))):
             raise ValueError(f"origin is [latitude, longitude] and perhaps an altitude, not {list(self.origin)}")
-        if self.bounds is not None and not (
-            len(self.bounds) == self.dimensions and all(lowest < highest for lowest, highest in self.bounds)
-        ):
+        if self.bounds is not None and not (len(self.bounds) == self.dimensions and all(map(_is_span, self.bounds))):
             raise ValueError(f"bounds needs a [lowest, highest] for each of the {self.dimensions} axes")
 
     def estimator(self, name: str, spec: Estimate) -> Estimator:

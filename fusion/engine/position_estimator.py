@@ -5,15 +5,15 @@ from typing import Final
 
 from fusion.engine.estimator import Summary
 from fusion.engine.observation import Observation
-from fusion.engine.position_sources import Source, first_speed
-from fusion.engine.position_track import Track
+from fusion.engine.position_sources import Source, first_speed, overreach
+from fusion.engine.position_track import MOST_BIAS_SCATTER, Track
 from fusion.engine.record import Status
 from fusion.engine.tracker import Testimony
 from fusion.models.belief import Matrix, factor
 from fusion.models.fix import Fix, locate
 from fusion.models.geodesy import to_geodetic
 from fusion.models.mirror import DECISIVE
-from fusion.models.motion import coast
+from fusion.models.motion import coast, intensity_for
 from fusion.trust import wording
 from fusion.trust.shift import JUMP_RUN
 from fusion.trust.witness import SETTLING
@@ -26,8 +26,13 @@ FORGIVEN_STRAIN: Final = 4.0
 HOPELESS_STRAIN: Final = 400.0
 # The last tracked speed is disbelieved beyond this multiple of the one that the readings now show.
 MOST_HIDDEN_SPEED: Final = 10.0
-# Anchors whose biases typically differ by this share of their span are not where they are said to be.
-MOST_BIAS_SCATTER: Final = 0.1
+# The objections that make a case against the track, where all are of ranges that read long.
+ECHO_RUN: Final = 2 * JUMP_RUN
+# A move between readings of this share of the anchors' span bends the ranges by more than a good sensor's noise.
+LEAP: Final = 0.05
+# Ranges that differ by this multiple of the distance between their anchors are beyond what a bias explains.
+MOST_OVERREACH: Final = 2.0
+CHECK_THE_LAYOUT: Final = "check each `anchor` and `unit`"
 
 
 class PositionEstimator(Track):
@@ -49,10 +54,12 @@ class PositionEstimator(Track):
         is_after_blackout = time > state.lapses_at
         for reading in readings:
             self.note(time, reading)
+        place = None
         if state.tracking:
+            place = self._after_a_leap(time, readings)
             self.coast(time)
             if time >= state.audit_at:
-                self.audit(time)
+                self.audit(time, is_fixed=place is not None)
         if not state.tracking:
             self._look(time)
             return
@@ -61,7 +68,7 @@ class PositionEstimator(Track):
             source = self.source[reading.sensor]
             if source.noted is not reading:  # a window may hold several readings of one sensor
                 self.note(time, reading)
-            self.hear(source, testimonies)
+            self.hear(source, testimonies, place)
         self.combine(testimonies, state.belief, state.agility if self.learns and self.process_noise is None else None)
         if not (self.learns and state.belief.is_intact()):
             return
@@ -74,6 +81,25 @@ class PositionEstimator(Track):
             state.biases.revise(self.source[outvoted], state.belief)
         if time >= state.search_at and any(testimony.witness.objections for testimony in testimonies):
             self._reconsider(time)
+
+    def _after_a_leap(self, time: float, readings: list[Observation]) -> list[float] | None:
+        """Where an instant's ranges put the point, if it moves too far in a round to linearise at a prediction."""
+        if not self.learns or len(readings) <= self.dimensions:
+            return None
+        heard = [source for source in self.sources if source.trail.time == time and source.view.is_range]
+        state, gap, least = self.now, time - self.now.time, LEAP * self.span
+        may_have_leapt = gap > 0 and self.intensity() > intensity_for(least, gap)
+        has_leapt = sum([source.trail.change > least for source in heard]) >= self.dimensions
+        if len(heard) <= self.dimensions or not (may_have_leapt or has_leapt):
+            return None
+        fix = self._search(time, self._placing(heard))
+        if fix is None or fix.doubt is not None or fix.spare < 1:
+            return None
+        if gap > 0 and not any(source.witness.knows_noise() for source in heard):
+            # Leaps that the motion cannot explain would be learned as noise, and then never be noticed.
+            leap = max([source.trail.change for source in heard])
+            state.agility.intensity = max(state.agility.intensity, intensity_for(leap, gap))
+        return fix.place
 
     def _placing(self, sources: list[Source]) -> list[Source]:
         return [source for source in sources if not (source.view.is_of_speed or source.witness.stuck)]
@@ -159,7 +185,10 @@ class PositionEstimator(Track):
         agreeing = [source.name for source in placing if not source.witness.objections]
         # One sensor that is known to read long, as an obstruction makes it, is no case against the track.
         excused = [s.witness.objections for s in placing if s.witness.aside and s.witness.shift() > 0]
-        if sum(objections) - max(excused, default=0) < JUMP_RUN or self.spare("", agreeing) > 0:
+        # Echoes make ranges long too, and often several at once.
+        may_be_echoes = all(source.reads_long() for source in placing if source.witness.objections)
+        needed = ECHO_RUN if may_be_echoes else JUMP_RUN
+        if sum(objections) - max(excused, default=0) < needed or self.spare("", agreeing) > 0:
             return
         self.now.search_at = time + self.round(placing) / len(placing)
         fix = self._search(time, placing)
@@ -193,14 +222,18 @@ class PositionEstimator(Track):
     def _summarise_fix(self, fix: Fix) -> Summary:
         status, reason, names = Status.STARTING, "the noise and the motion are not known yet", ", ".join(fix.sensors)
         covariance = [line.copy() for line in fix.covariance]
-        if fix.doubt is not None:
+        used = [self.source[name] for name in fix.sensors]
+        if fix.doubt is not None and overreach(used) > MOST_OVERREACH:
+            reason = f"the ranges of {names} differ by more than their anchors are apart; {CHECK_THE_LAYOUT}"
+        elif fix.doubt is not None:
             reason = f"the readings of {names} cannot fix a position: {fix.doubt}"
         elif self._is_disputed(fix):
             status, reason = Status.CONFLICT, f"{names} disagree, and too few are left to outvote one"
             for axis, line in enumerate(covariance):
                 line[axis] += max([self._discord(name) for name in fix.sensors], default=0.0)
-        used = [self.source[name] for name in fix.sensors]
         has_scale = all(source.view.size == 1 or source.trail.noise or source.trail.change for source in used)
+        if len(used) == 1 and used[0].view.is_bearing:
+            has_scale = False  # the point may be at any distance
         return self._summary(fix.place, [0.0] * self.dimensions, covariance if has_scale else None, status, reason)
 
     def _conflict(self, time: float) -> tuple[str, float] | None:
@@ -212,7 +245,7 @@ class PositionEstimator(Track):
         if scatter <= MOST_BIAS_SCATTER * self.span:
             return None
         reason = f"the ranges agree only with biases some {wording.size(scatter, self.unit)} apart"
-        return f"{reason}; check each `anchor` and `unit`", scatter * scatter
+        return f"{reason}; {CHECK_THE_LAYOUT}", scatter * scatter
 
     def _discord(self, sensor: str) -> float:
         """The squared distance by which the position is wrong if this sensor is right."""

@@ -65,7 +65,12 @@ class Source:
     def was_misjudged(self, sources: "list[Source]") -> bool:
         if self.witness.readings > SETTLING or not self.trail.change:
             return False
-        return self.witness.was_misjudged(self._first_noise(sources))
+        # A sensor whose readings are still wild, as in a wrong unit, was judged rightly.
+        return self.witness.was_misjudged(max(self._first_noise(sources), self.trail.change**2))
+
+    def reads_long(self) -> bool:
+        shift = self.witness.parts[0].shift
+        return self.view.is_range and shift.mean + shift.run * shift.stray > 0
 
     def meet_afresh(self) -> Witness:
         self.witness = Witness([Part() for _ in range(self.view.size)])
@@ -115,6 +120,21 @@ def first_speed(sources: list[Source]) -> float:
     speeds = [math.hypot(*source.trail.values) for source in sources if source.view.is_of_speed]
     trails = [source.trail for source in sources if not (source.view.is_of_speed or source.view.is_bearing)]
     return max([*speeds, median([trail.change / trail.gap for trail in trails if trail.gap < math.inf] or [0.0])])
+
+
+def overreach(sources: list[Source]) -> float:
+    """The longest range less the shortest, over the distance between their anchors. No point makes it more than 1."""
+    near: Source | None = None
+    far: Source | None = None
+    for source in sources:
+        if source.view.is_range and source.trail.gap < math.inf:
+            near = source if near is None or source.trail.values[0] < near.trail.values[0] else near
+            far = source if far is None or source.trail.values[0] > far.trail.values[0] else far
+    if near is None or far is None:
+        return 0.0
+    # Noise and motion excuse as much as the readings change.
+    difference = far.trail.values[0] - near.trail.values[0] - far.trail.change - near.trail.change
+    return max(0.0, difference) / (math.dist(near.view.anchor, far.view.anchor) or math.inf)
 
 
 def pool_noise(sources: list[Source]) -> None:

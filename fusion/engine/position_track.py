@@ -8,7 +8,7 @@ from fusion.engine.observation import Observation
 from fusion.engine.position_biases import Biases
 from fusion.engine.position_hold import Hold
 from fusion.engine.position_sources import Source, Trail, pool_noise
-from fusion.engine.record import SensorReport
+from fusion.engine.record import SensorReport, SensorStatus
 from fusion.engine.spec import Estimate
 from fusion.engine.tracker import Testimony, Tracker, numbers
 from fusion.models.belief import Belief, diagonal
@@ -16,10 +16,13 @@ from fusion.models.fix import Fix
 from fusion.models.geodesy import is_on_earth, to_geodetic, to_local
 from fusion.models.geometry import Bounds, View
 from fusion.models.motion import Agility, coast
+from fusion.trust import wording
 from fusion.trust.witness import Witness
 
 # Metres from the origin of a GNSS track at which the origin follows. The ground is 8 cm below the plane there.
 FURTHEST_FROM_ORIGIN: Final = 1000.0
+# Anchors whose biases typically differ by this share of their span are not where they are said to be.
+MOST_BIAS_SCATTER: Final = 0.1
 
 
 @dataclass(slots=True)
@@ -135,15 +138,19 @@ class Track(Tracker):
         state.agility.coast(time - state.time)
         state.time = time
 
-    def hear(self, source: Source, testimonies: list[Testimony]) -> None:
-        """Adds the sensor's latest reading, unless nothing tells its noise yet."""
+    def hear(self, source: Source, testimonies: list[Testimony], place: list[float] | None = None) -> None:
+        """Adds the sensor's latest reading, unless nothing tells its noise yet. A range is linearised at `place`."""
         if not source.has_scale(self.sources):
             return
         view, trail, belief = source.view, source.trail, self.now.belief
-        rows = view.rows(trail.values, belief.mean)
-        if self.learns:
-            if view.size == 1:
+        if place is not None and view.is_range:
+            rows = view.rows(trail.values, place)
+            rows[0].residual += rows[0].along(place) - rows[0].along(belief.mean)
+        else:
+            rows = view.rows(trail.values, belief.mean)
+            if self.learns and view.size == 1:
                 rows[0].slack = view.slack(rows[0], belief)
+        if self.learns:
             self.now.biases.apply(source, rows, belief)
         testimonies.append(self.testimony(source.name, trail.trust, trail.values, rows, trail.noise, belief))
 
@@ -159,8 +166,8 @@ class Track(Tracker):
                 shortest = gap
         return shortest
 
-    def audit(self, time: float) -> None:
-        """Once in each round of readings: whether the geometry still supports the track."""
+    def audit(self, time: float, is_fixed: bool) -> None:
+        """Once in each round of readings: whether the geometry still supports the track. It does if it `is_fixed`."""
         state, live, size = self.now, self.live_sources(time), self.dimensions
         if len(live) < len(self.sources):
             for source in self.sources:
@@ -169,7 +176,7 @@ class Track(Tracker):
         state.audit_at, state.lapses_at = time + self.round(live), time
         for source in live:
             state.lapses_at = max(state.lapses_at, time + self.member[source.name].timeout)
-        held = self.hold.held(state.belief, live)
+        held = state.belief if is_fixed else self.hold.held(state.belief, live)
         state.belief, state.tracking = held or state.belief, held is not None
         state.speed = math.hypot(*state.belief.mean[size : 2 * size])
         if self.learns:
@@ -197,4 +204,11 @@ class Track(Tracker):
             bias = (bias or 0.0) + state.belief.mean[place]
         elif biases := state.biases.of(source, state.belief):
             bias = (bias or 0.0) + biases[0][0] if len(biases) == 1 else math.hypot(*[mean for mean, _ in biases])
-        return self.report(sensor, time, source.unit, bias, source.senses)
+        report = self.report(sensor, time, source.unit, bias, source.senses)
+        if place is not None and source.view.is_range and report.status is SensorStatus.OK:
+            learned = state.belief.mean[place]
+            if abs(learned) > self.span > 0 and state.bias_scatter <= MOST_BIAS_SCATTER * self.span:
+                size = wording.size(learned, source.unit)
+                reason = f"is off by {size}, which is more than the anchors span; check its `unit` and `anchor`"
+                return SensorReport(SensorStatus.OFFSET, 0.0, report.noise, bias, reason)
+        return report

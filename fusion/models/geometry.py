@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Final, TypeAlias
+from typing import Any, Final, TypeAlias
 
 from mypy_extensions import mypyc_attr
 
@@ -25,7 +25,7 @@ class Measures:
     """
 
     quantity: str = "position"
-    anchor: tuple[float, ...] | None = None
+    anchor: Any = None  # any sequence of numbers; it is kept as a tuple
     compass: bool = False
 
     def __post_init__(self) -> None:
@@ -38,6 +38,8 @@ class Measures:
             raise ValueError(f'a {self.quantity} has no anchor; remove it, or add `measures = "range"`')
         elif len(self.anchor) not in (2, 3) or not all(math.isfinite(part) for part in self.anchor):
             raise ValueError(f"an anchor is [x, y] or [x, y, z], not {list(self.anchor)}")
+        else:
+            object.__setattr__(self, "anchor", tuple([float(part) for part in self.anchor]))
         if self.compass and self.quantity != "bearing":
             raise ValueError("only a bearing can be a `compass` bearing")
 

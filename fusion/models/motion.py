@@ -35,6 +35,11 @@ def coast(belief: Belief, dimensions: int, gap: float, intensity: float) -> None
             covariance[index][place] = line[index]
 
 
+def intensity_for(distance: float, gap: float) -> float:
+    """The q at which a point strays this far in `gap`, as a standard deviation."""
+    return 3 * distance * distance / gap / gap / gap
+
+
 @dataclass(slots=True)
 class Agility:
     """Learns q by recursive maximum likelihood, at the cost of one more vector and not of a bank of filters.

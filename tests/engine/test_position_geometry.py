@@ -72,6 +72,29 @@ def test_ranges_that_fit_no_place_are_not_vouched_for(declared, error):
     assert {record.status for record in records} <= {"conflict", "starting"}
 
 
+def test_millimetres_for_metres_are_explained():
+    readings = ranges(seconds=1, error=lambda anchor, time: 999 * distance(stroll(time), HALL[anchor]))
+    record = track(tag(), readings)[-1]
+    assert record.status == "starting"
+    assert "check each `anchor` and `unit`" in record.reason
+
+
+def test_one_anchor_in_centimetres_is_named_and_the_others_carry_the_value():
+    readings = ranges(
+        seconds=12, error=lambda anchor, time: 99 * distance(stroll(time), HALL[anchor]) * (anchor == "b")
+    )
+    records = between(track(tag(), readings), 10)
+    assert misses(records).max() < 0.4
+    assert {record.status for record in records} == {"degraded"}
+    assert "check its `unit`" in records[-1].sensors["b"].reason
+
+
+@pytest.mark.parametrize("sequence", [list, np.array])
+def test_an_anchor_may_be_any_sequence(sequence):
+    readings = ranges(seconds=1)
+    assert track(tag({name: sequence(at) for name, at in HALL.items()}), readings) == track(tag(), readings)
+
+
 def test_one_bearing_fixes_nothing_and_two_do():
     stations = {"west": (0, -10), "east": (30, -10)}
     sensors = {name: Sensor(measures=Measures("bearing", at, compass=True)) for name, at in stations.items()}
@@ -84,6 +107,7 @@ def test_one_bearing_fixes_nothing_and_two_do():
     ]
     records = track(Estimate(sensors=sensors, kind=Position()), readings)
     assert all("cannot fix a position" in record.reason for record in between(records, 0, 3))
+    assert {record.sd for record in between(records, 0, 3)} == {None}
     assert rms(misses(between(records, 10))) < 0.25
 
 
@@ -124,6 +148,7 @@ def test_an_unusable_reading_is_skipped_with_its_cause(sensor, value, covariance
         ([("gnss",), ("position",)], {}, "add `origin"),
         ([("position",)], {"dimensions": 4}, "2 or 3"),
         ([("position",)], {"bounds": ((0, 1),)}, "each of the 2 axes"),
+        ([("position",)], {"bounds": (0, 1)}, "each of the 2 axes"),
     ],
 )
 def test_declarations_that_cannot_work_are_refused(measures, position, advice):

@@ -119,6 +119,22 @@ def test_it_recovers_from_a_devices_error_code(value, turns):
     assert misses(records).max() < 0.6
 
 
+@pytest.mark.parametrize("seed", [0, 1])
+def test_echoes_on_several_anchors_at_once_do_not_carry_the_track_off(seed):
+    rng = random.Random(seed)
+    readings = ranges(seconds=60, error=lambda *_: rng.expovariate(0.7) * (rng.random() < 0.15))
+    assert rms(misses(between(track(tag(), readings), 15))) < 0.25
+
+
+@pytest.mark.parametrize("noise", [None, 0.05])
+@pytest.mark.parametrize("period", [20, 300])
+def test_a_tag_that_crosses_the_hall_between_rounds_is_as_good_as_its_ranges(period, noise):
+    records = track(tag(noise=noise), ranges(seconds=80 * period, period=period, together=True))[30:]
+    assert rms(misses(records)) < 0.2
+    assert np.mean(nees(records)) < 4
+    assert {record.status for record in records} == {"ok"}
+
+
 def test_a_blackout_widens_the_estimate_and_then_makes_it_stale():
     records = track(tag(), [reading for reading in ranges(seconds=32) if not 15 < reading.time < 25])
     before, *_, last, stale = between(records, 15, 25)
