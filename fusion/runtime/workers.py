@@ -90,6 +90,8 @@ def _cluster(address: str, jobs: int | None) -> Iterator[Workers]:
     except ImportError:
         raise InputError("--scheduler needs Dask: pip install 'fusion-sensors[dask]'") from None
     try:
+        # A client that fails on a malformed address hangs at exit, so it gets none.
+        distributed.comm.get_address_host_port(address)
         client = distributed.Client(address, timeout=CONNECT_TIMEOUT, set_as_default=False)
     except ValueError as error:
         raise InputError(f"--scheduler: {error}; write it like tcp://127.0.0.1:8786") from None

@@ -10,6 +10,7 @@ import pytest
 from fusion import Observation
 from fusion.runtime import parallel
 from fusion.runtime.config import Config
+from fusion.runtime.errors import InputError
 from fusion.runtime.replay import replay
 from fusion.runtime.tally import Tally
 from fusion.runtime.workers import Workers, start_workers
@@ -154,3 +155,9 @@ def test_a_sweep_on_a_cluster_that_loses_a_worker_equals_one_in_a_single_process
         cluster.kill_a_worker()
         assert begun + spread.stdout.read() == fusion(*sweep).stdout
     assert spread.wait() == 0
+
+
+def test_a_malformed_scheduler_address_never_reaches_a_client(monkeypatch):
+    monkeypatch.delattr("distributed.Client")
+    with pytest.raises(InputError, match="write it like"), start_workers(None, "htp://127.0.0.1:8786"):
+        pass
