@@ -22,6 +22,11 @@ def _covariance(name: str, values: ArrayLike, size: int) -> Array:
     return matrix
 
 
+def _require(given: object, wanted: type, role: str) -> None:
+    if not isinstance(given, wanted):
+        raise ShapeError(f"Kalman's {role} is a {wanted.__name__}, not {given!r}")
+
+
 @dataclass(frozen=True, slots=True, init=False, eq=False)
 class Gaussian:
     """The belief N(mean, covariance). Scalars stand for one dimension."""
@@ -101,8 +106,10 @@ class Kalman:
 
     def combine(self, evidence: Sequence[tuple[Measurement, float]], belief: Gaussian) -> Gaussian:
         """⊕ adds information. Potter's square-root update keeps the covariance positive semi-definite."""
+        _require(belief, Gaussian, "belief")
         rows: list[tuple[float, float, list[float]]] = []
         for observation, confidence in evidence:
+            _require(observation, Measurement, "observation")
             if observation.matrix.shape[1] != len(belief.mean):
                 raise ShapeError(
                     f"the measurement is of {observation.matrix.shape[1]} states; the belief has {len(belief.mean)}"

@@ -1,7 +1,7 @@
 """A state: one of several names, such as whether a room is occupied."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Final
 
@@ -29,11 +29,15 @@ class State:
 
     def __post_init__(self) -> None:
         count = len(self.states)
-        if isinstance(self.states, str) or not 2 <= count <= MOST_STATES:
+        are_names = not isinstance(self.states, str) and all(isinstance(name, str) for name in self.states)
+        if not (are_names and 2 <= count <= MOST_STATES):
             raise ValueError(f"states must be a list of 2 to {MOST_STATES} names")
         if not all(name.strip() and "|" not in name for name in self.states):
             raise ValueError("a state's name cannot be empty or hold |, which joins the names in a report")
         require_distinct("states", self.states)
+        for key in ("prior", "dwell"):
+            if isinstance(getattr(self, key), Mapping):
+                raise ValueError(f"give {key} as a list, in the order of the states")
         prior = self.prior
         if prior is not None and not (len(prior) == count and min(prior) >= 0 and abs(sum(prior) - 1) <= SUM_TOLERANCE):
             raise ValueError(f"prior must be {count} probabilities that sum to 1, not {list(prior)}")
@@ -45,7 +49,7 @@ class State:
             raise ValueError(f"doubt must be from 0 to below 1, not {self.doubt}")
 
     def first_probabilities(self) -> list[float]:
-        shares = self.prior or [1.0] * len(self.states)
+        shares = [1.0] * len(self.states) if self.prior is None else self.prior
         return [share / math.fsum(shares) for share in shares]
 
     def estimator(self, name: str, spec: Estimate) -> Estimator:

@@ -6,8 +6,8 @@ from typing import Final, cast
 
 import numpy as np
 
-from fusion.confidence import Bayes, Mass, UndefinedUpdateError, UnsupportedError
-from fusion.confidence.arrays import Array
+from fusion.confidence import Bayes, IntegrationError, Mass, UndefinedUpdateError
+from fusion.confidence.arrays import Array, distribution
 from fusion.engine.estimator import Estimator, Summary
 from fusion.engine.level_learners import default_trust
 from fusion.engine.observation import Observation
@@ -32,9 +32,15 @@ class StateBelief:
     probabilities: list[float]
     focal: Focal | None  # in place of the probabilities, for a learner of mass functions
     time: float = -math.inf
-    undefined: bool = False
+    failure: str | None = None  # why the last update could not be made
     pace: Pace = field(default_factory=Pace)
     witnesses: dict[str, Witness] = field(default_factory=dict)
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, UndefinedUpdateError) and not isinstance(error, IntegrationError):
+        return "the readings rule out each other, or every state that was held possible"
+    return f"the learner could not take the readings: {type(error).__name__}: {error}"
 
 
 class StateEstimator(Estimator):
@@ -104,14 +110,14 @@ class StateEstimator(Estimator):
         evidence = [(self._as_learned(r, likelihood), trust) for r, likelihood, trust in weighed if trust > 0]
 
         probabilities, focal = self._carried(elapsed)
-        state.undefined = False
+        state.failure = None
         try:
             if focal is None:
-                probabilities = np.asarray(self.learner.learn(evidence, probabilities))
+                probabilities = distribution(self.learner.learn(evidence, probabilities), "result")
             else:
                 focal = as_focal(self.learner.learn(evidence, as_mass(focal, len(self.states))))
-        except (UndefinedUpdateError, UnsupportedError):
-            state.undefined = True
+        except Exception as error:  # a third party's learner may raise anything
+            state.failure = _explained(error)
         state.probabilities, state.focal, state.time = (probabilities / probabilities.sum()).tolist(), focal, time
         if self.learns_pace:
             state.pace.learn(elapsed, np.prod([np.power(chances, t) for _, chances, t in weighed], axis=0), self.chain)
@@ -200,8 +206,8 @@ class StateEstimator(Estimator):
     def _conflict(self, time: float) -> tuple[str | None, list[str]]:
         """The reason if there is one, and the sensors that are party to it."""
         witnesses = self.state.witnesses
-        if self.state.undefined:
-            return "the readings rule out each other, or every state that was held possible", []
+        if self.state.failure is not None:
+            return self.state.failure, []
         if not (self.spec.learn and any(w.disputed.raised or w.is_aside() for w in witnesses.values())):
             return None, []
         sound = self._sound(time)

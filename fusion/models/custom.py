@@ -43,8 +43,10 @@ def array(what: str, values: Any, shape: tuple[int, ...] | None) -> Array:
 
 
 def covariance(what: str, values: Any, size: int) -> Array:
-    """A matrix, or one variance for every component."""
-    matrix = array(what, values, ()) * np.eye(size) if np.isscalar(values) else array(what, values, (size, size))
+    """A matrix, a variance for each component, or one for all."""
+    given = array(what, values, None)
+    is_diagonal = np.shape(values) in ((), (size,))
+    matrix = given * np.eye(size) if is_diagonal else array(what, values, (size, size))
     try:
         factor(matrix.tolist())
     except ValueError as error:

@@ -99,6 +99,11 @@ class Switch:
     hit_rate: float = 1 - DEFAULT_ERROR_RATE
     false_alarm_rate: float = DEFAULT_ERROR_RATE
 
+    def __post_init__(self) -> None:
+        given: object = self.detects
+        if isinstance(given, str):  # one name, and not its letters
+            object.__setattr__(self, "detects", (given,))
+
     def check(self, states: Sequence[str]) -> None:
         if not (self.detects and set(self.detects) < set(states)):
             raise ValueError(f"detects must be some, and not all, of {', '.join(states)}; it is {list(self.detects)}")

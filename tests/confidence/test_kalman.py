@@ -76,3 +76,9 @@ def test_bad_arguments_raise_named_errors():
         KALMAN.update(Measurement(1, noise=-1), 1, Gaussian(0, 1))
     with pytest.raises(ShapeError, match="finite"):
         Measurement(math.nan)
+
+
+@pytest.mark.parametrize(("seen", "belief"), [(3, Gaussian(0, 1)), (Measurement(3), (0, 1))])
+def test_a_bare_number_or_pair_is_refused_by_name(seen, belief):
+    with pytest.raises(ShapeError, match="Kalman's"):
+        Kalman().update(seen, 1, belief)

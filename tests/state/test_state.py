@@ -11,7 +11,8 @@ import pytest
 from scipy.linalg import expm
 from scipy.stats import norm
 
-from fusion import BeliefManager, Event, Observation, Skipped
+from fusion import BeliefManager, Estimate, Event, Observation, Sensor, Skipped, State, Switch
+from fusion.confidence import Fractional, Simplex
 from fusion.runtime.config import Config
 from fusion.runtime.config.loading import validate
 from fusion.runtime.errors import InputError
@@ -231,3 +232,36 @@ def test_the_office_scenario_beats_a_vote_and_names_only_the_faulty_camera():
     outcome = score(simulate(load_scenario("office").model_copy(update={"duration": 27 * 3600.0}), 3))
     assert outcome.errors["fusion"] < outcome.errors["vote"] / 2
     assert {event.sensor for event in outcome.events} == {None, "desk-camera"}
+
+
+def test_a_program_may_name_one_state_to_detect_and_give_an_array_as_prior():
+    room = State(states=["empty", "occupied"], prior=np.array([0.5, 0.5]))
+    engine = BeliefManager({"x": Estimate(sensors={"pir": Sensor(measures=Switch("occupied"))}, kind=room)})
+    say(engine, 0, pir="on")
+    assert chances(engine) == pytest.approx([0.1, 0.9])
+
+
+@pytest.mark.parametrize(
+    ("keys", "advice"),
+    [({"states": [0, 1]}, "names"), ({"prior": {"a": 1}}, "as a list"), ({"dwell": {"a": 1}}, "as a list")],
+)
+def test_a_programs_mistakes_are_explained(keys, advice):
+    with pytest.raises(ValueError, match=advice):
+        State(**{"states": STATES} | keys)
+
+
+@pytest.mark.parametrize(
+    ("result", "why"), [(lambda: 1 / 0, "ZeroDivisionError"), (lambda: [math.nan] * 3, "sum to 1")]
+)
+def test_a_broken_learner_is_a_conflict_that_keeps_the_belief(result, why):
+    class Broken:
+        domain, chart = Fractional(), Simplex()
+
+        def update(self, *_):
+            return result()
+
+    engine = BeliefManager({"x": Estimate(sensors={"p": Sensor()}, kind=State(states=STATES, learner=Broken()))})
+    say(engine, 0, p="a")
+    assert engine.latest("x").status == "conflict"
+    assert why in engine.latest("x").reason
+    assert chances(engine) == pytest.approx([1 / 3] * 3)
