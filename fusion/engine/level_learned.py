@@ -75,7 +75,7 @@ class LearnedLevel(Estimator):
         if bank is None:
             self._open(time, readings)
             return
-        before = bank.variance
+        mean_before, variance_before = bank.mean, bank.variance
         bank.predict(time, self.walk)
         must_sit = False
         evidence: list[Evidence] = []
@@ -92,8 +92,8 @@ class LearnedLevel(Estimator):
                 peer.dossier.repeats.hear(time, peer.dossier.repeats.value, bank.mean + state.panel.centre)
                 evidence.append(self._evidence(peer, bank, True))
 
-        self._choose_confidences(evidence, bank)
-        self._combine(evidence, bank, bank.variance - before)
+        self._choose_confidences(evidence, bank, bank.mean - mean_before)
+        self._combine(evidence, bank, bank.variance - variance_before)
         level, is_doubted = bank.mean + state.panel.centre, state.challenge.is_outvoted()
         for item in evidence:
             must_sit = study(time, item, state.panel, level, bank.variance, is_doubted) or must_sit
@@ -135,7 +135,7 @@ class LearnedLevel(Estimator):
         usual = dossier.last_noise + (peer.held_variance() if is_held else 0.0)
         return Evidence(peer, corrected - bank.mean, usual, is_held)
 
-    def _choose_confidences(self, evidence: list[Evidence], bank: Bank) -> None:
+    def _choose_confidences(self, evidence: list[Evidence], bank: Bank, carried: float) -> None:
         someone_is_sound = False
         for peer in self.peers:
             if peer.votes() and not peer.dossier.repeats.is_frozen():
@@ -148,7 +148,7 @@ class LearnedLevel(Estimator):
             # One that reads too high or too low still sees changes, which matters where only one other is left.
             item.may_deny = item.counts or (self.level.panel.voters < 2 and not dossier.repeats.is_frozen())
             if self.level.panel.voters > 1:
-                absorb_discord(item, bank.variance)
+                absorb_discord(item, bank.variance, carried)
         weigh(evidence, bank.variance)
         challenge = self.level.challenge
         if challenge.hear(evidence):

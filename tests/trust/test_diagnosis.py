@@ -27,10 +27,11 @@ def test_values_that_are_sent_again_are_no_new_evidence(count):
     assert np.mean((np.abs(run.value - truth) < 1.96 * run.sd)[200:]) > 0.88
 
 
-def test_a_sensor_that_never_worked_is_the_one_that_is_blamed():
+@pytest.mark.parametrize("constant", [20.0314, 0])
+def test_a_sensor_that_never_worked_is_the_one_that_is_blamed(constant):
     truth = cycle(400)
     readings = readings_of(truth, [0.15, 0.3])
-    readings[:, 0] = readings[0, 0]
+    readings[:, 0] = constant
     run = fuse(readings)
     assert run.changes == [("s0", "stuck")]
     assert abs(run.value[-1] - truth[-1]) < 0.5

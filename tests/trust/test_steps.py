@@ -61,6 +61,21 @@ def test_no_majority_outvotes_the_reference():
     assert np.abs(fuse(readings, declared={"s0": Sensor(reference=True)}).value[10:] - 20).max() < 0.4
 
 
+def test_after_an_outage_the_sensors_outweigh_the_trend_that_was_carried_through_it():
+    truth = np.concatenate([20 + np.arange(200) / 20, np.full(5000, np.nan), np.full(30, 30.0)])
+    run = fuse(readings_of(truth, [0.1] * 3))
+    assert np.abs(run.value[-30:] - 30).max() < 0.3
+    assert {status for _, status in run.changes} == {"stale", "ok"}
+
+
+def test_a_newcomer_that_is_far_off_never_moves_the_estimate():
+    readings = readings_of(FLAT, [0.1] * 3) + np.array([3, 0, 0])
+    readings[:150, 0] = np.nan
+    run = fuse(readings)
+    assert np.abs(run.value[10:] - 20).max() < 0.3
+    assert run.changes[-1] == ("s0", "offset")
+
+
 def test_a_change_that_is_reported_only_once_is_followed():
     readings = np.full((200, 1), np.nan)
     readings[::20, 0] = STEP[::20]

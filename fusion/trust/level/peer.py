@@ -77,6 +77,10 @@ class Peer:
     def votes(self) -> bool:
         return self.dossier.is_live and not self.dossier.fault and not self.is_new()
 
+    def has_worked(self) -> bool:
+        repeats = self.dossier.repeats
+        return not self.is_new() and (repeats.changes > 0 or not repeats.stuck)
+
     def responds(self) -> bool:
         """It follows the signal, though perhaps wrongly."""
         return self.dossier.is_live and self.dossier.fault != "stuck" and not self.is_new()

@@ -7,7 +7,7 @@ from fusion.trust.level.peer import SEASONED, UNIFORM
 from fusion.trust.level.verdict import pass_verdict
 from fusion.trust.level.weighing import Evidence
 from fusion.trust.shift import JUMP_RUN
-from fusion.trust.suspicion import MOST_FOR
+from fusion.trust.suspicion import CONVICTION, MOST_FOR
 
 
 def study(time: float, item: Evidence, panel: Panel, level: float, variance: float, is_doubted: bool) -> bool:
@@ -19,7 +19,9 @@ def study(time: float, item: Evidence, panel: Panel, level: float, variance: flo
     others = panel.voters - (0 if fault else 1)
     has_company = others > 0
     if has_company and not (is_frozen and item.counts):
-        dossier.repeats.test(level, remaining, peer.resolution(), item.usual + variance + panel.tolerance, others)
+        # Sensors wander apart, but that does not explain a run that is too long in itself.
+        wander = panel.tolerance if dossier.repeats.improbability() < CONVICTION else 0.0
+        dossier.repeats.test(level, remaining, peer.resolution(), item.usual + variance + wander, others)
     if not is_frozen and not item.is_held:
         _study_noise(time, item, panel, has_company)
     if not fault:

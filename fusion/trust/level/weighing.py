@@ -43,14 +43,16 @@ class Evidence:
         self.error = 0.0  # less the estimate after this instant
 
 
-def absorb_discord(item: Evidence, variance: float) -> None:
+def absorb_discord(item: Evidence, variance: float, carried: float) -> None:
     """A surprise that the sensor's own change cannot explain is a difference between sensors, and joins its shift.
 
     Otherwise precise sensors that move apart, and take turns, would pass for a signal that hops between them.
+    `carried` is how far the prediction has moved since the last instant, for which no sensor is to blame.
     """
     dossier = item.peer.dossier
     own_change = max(dossier.repeats.change, dossier.repeats.mean_change)
-    unexplained = abs(item.distance) - OWN_CHANGE_SLACK * own_change - GATE * math.sqrt(item.noise)
+    apart = min(abs(item.distance), abs(item.distance + carried))
+    unexplained = apart - OWN_CHANGE_SLACK * own_change - GATE * math.sqrt(item.noise)
     is_stray = dossier.shift.run > 0 or item.distance * item.distance > GATE_SQUARED * (variance + item.noise)
     if unexplained > 0 and not is_stray:
         discord = math.copysign(unexplained, item.distance)

@@ -43,7 +43,7 @@ def likely_unit(reading: float, estimate: float, unit: str) -> str:
 
 @dataclass(slots=True)
 class Zero:
-    """Every sensor ever met has a say, so that the zero holds when one leaves."""
+    """Every sensor that ever worked has a say, so that the zero holds when one leaves."""
 
     unit: str = ""
     level: float = 0.0
@@ -52,7 +52,7 @@ class Zero:
     exceeds_accuracy: bool = False  # they differ by more than their declared accuracies allow
 
     def fix(self, peers: list[Peer], level: float) -> None:
-        known = [p for p in peers if p.dossier.calibration.count > 0]
+        known = [p for p in peers if p.has_worked()]
         if not known:
             return
         ordinary = [p for p in known if not p.is_reference]
@@ -87,7 +87,7 @@ class Zero:
             limit = FAR * offsets.spread * len(peers) / (len(peers) - 2)
             limit += GATE * math.sqrt(max(dossier.last_noise, offsets.noise) + peer.accuracy * peer.accuracy)
             distance = abs(dossier.calibration.offset - offsets.median)
-            is_judged = not peer.is_anchor and not peer.is_new()
+            is_judged = not peer.is_anchor
             dossier.is_far = is_judged and distance > limit * (FAR_RELEASE if dossier.is_far else 1.0)
 
     def _find_wrong_unit(self, pair: list[Peer], level: float) -> None:
@@ -96,7 +96,7 @@ class Zero:
             peer, other = pair[index], pair[1 - index]
             mine, theirs = peer.dossier.calibration.error_at(level), other.dossier.calibration.error_at(level)
             is_apart = (mine - theirs) * (mine - theirs) > GATE_SQUARED * peer.dossier.last_noise
-            is_judged = is_apart and not peer.is_anchor and not peer.is_new()
+            is_judged = is_apart and not peer.is_anchor
             peer.dossier.is_far = is_judged and bool(likely_unit(level + mine, level + theirs, self.unit))
 
     def _consensus(self, peers: list[Peer]) -> Consensus:
