@@ -21,6 +21,7 @@ _GRID: Final = tuple(step / 16 for step in range(17))  # where a path is searche
 _SMALLEST_JUMP: Final = 1e-2  # of the path's extent; the search for a jump gives up on less
 _BISECTIONS: Final = 40  # a change that survives them happens within 10⁻¹³ of the way: a jump
 _CORNER_STEP: Final = 1e-3
+_NEAREST_WITHIN: Final = 1e-12  # of the way along a path, so that the search adds nothing to the tolerance
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,7 +113,9 @@ class _Case:
     def nearest(self, distance: Callable[[float], float], low: float, high: float) -> float:
         from scipy.optimize import minimize_scalar
 
-        return float(minimize_scalar(distance, bounds=(low, high), method="bounded", options={"xatol": 1e-12}).x)
+        return float(
+            minimize_scalar(distance, bounds=(low, high), method="bounded", options={"xatol": _NEAREST_WITHIN}).x
+        )
 
     def believed(self, *confidences: Any) -> float:
         assert self.degree is not None

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Final, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +10,9 @@ from numpy.typing import ArrayLike
 from fusion.confidence.arrays import Array, distribution, finite
 from fusion.confidence.calculus import derivative, partials
 from fusion.confidence.errors import ShapeError
+
+# Directions that change nothing show up as eigenvalues at the noise of numerical derivatives, not at zero.
+_FLAT: Final = 1e-12
 
 
 class Geometry(Protocol):
@@ -35,8 +38,7 @@ class Riemannian:
         matrix = finite("metric", self.metric(point), 2)
         if matrix.shape != (len(point), len(point)):
             raise ShapeError(f"the metric must be {len(point)}×{len(point)}, not of shape {matrix.shape}")
-        # Directions that change nothing show up as eigenvalues at the noise of numerical derivatives, not at zero.
-        inverse = np.linalg.pinv(matrix, 1e-12, hermitian=True)
+        inverse = np.linalg.pinv(matrix, _FLAT, hermitian=True)
         return np.asarray(inverse @ Euclidean().gradient(function, point, slopes), dtype=np.float64)
 
 

@@ -14,7 +14,7 @@ from fusion.models.belief import Belief, Matrix
 from fusion.models.readout import ModelError, Readout
 from fusion.trust.outliers import GATE_SQUARED
 from fusion.trust.shift import JUMP_RUN
-from fusion.trust.witness import SETTLING, Part, Witness
+from fusion.trust.witness import BELIEVED, SETTLING, Part, Witness
 
 if TYPE_CHECKING:
     from fusion.models.custom import System
@@ -166,7 +166,7 @@ class ModelEstimator(Tracker):
         if self.spec.learn:
             self.judge(time, testimonies)
         for testimony in testimonies:
-            if testimony.weight >= 0.5 and testimony.witness.knows_noise():
+            if testimony.weight >= BELIEVED and testimony.witness.knows_noise():
                 state.failure, state.informed = None, True
 
     def _restart(self, time: float, why: str) -> None:

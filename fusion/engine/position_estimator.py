@@ -16,7 +16,7 @@ from fusion.models.mirror import DECISIVE
 from fusion.models.motion import coast, intensity_for
 from fusion.trust import wording
 from fusion.trust.shift import JUMP_RUN
-from fusion.trust.witness import SETTLING
+from fusion.trust.witness import BELIEVED, SETTLING
 
 # A new track is this many times less sure than its first figures, so that the readings decide and not the guess.
 FIRST_WIDTH: Final = 3.0
@@ -72,7 +72,7 @@ class PositionEstimator(Track):
         self.combine(testimonies, state.belief, state.agility if self.learns and self.process_noise is None else None)
         if not (self.learns and state.belief.is_intact()):
             return
-        if is_after_blackout and testimonies and all(testimony.weight < 0.5 for testimony in testimonies):
+        if is_after_blackout and testimonies and all(testimony.weight < BELIEVED for testimony in testimonies):
             # Nothing vouches for a track that has only coasted, so a surprise is not taken for a spike.
             self._look(time)
             return

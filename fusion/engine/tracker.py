@@ -15,7 +15,7 @@ from fusion.models.motion import Agility
 from fusion.trust import wording
 from fusion.trust.consensus import median
 from fusion.trust.outliers import GATE_SQUARED, inlier_weight
-from fusion.trust.witness import Witness
+from fusion.trust.witness import BELIEVED, Witness
 
 # Less confidence than this changes no digit that anyone reads.
 _NEGLIGIBLE: Final = 1e-9
@@ -170,7 +170,9 @@ class Tracker(Estimator):
                     if kept > _UNCHECKED:
                         testimony.residuals[index] = (row.residual - row.along(moved)) / kept
                         testimony.doubts[index] = doubt / kept + row.slack
-            believed = [testimony for testimony in testimonies if testimony.weight >= 0.5 and testimony.confidence()]
+            believed = [
+                testimony for testimony in testimonies if testimony.weight >= BELIEVED and testimony.confidence()
+            ]
             if len(believed) < 2 or all(testimony.surprise() <= GATE_SQUARED for testimony in believed):
                 return
             worst = max(believed, key=Testimony.surprise)

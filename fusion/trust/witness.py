@@ -12,6 +12,8 @@ from fusion.trust.suspicion import Suspicion
 
 # A first guess at the noise includes motion and may be far off. For this many readings it is learned, not tested.
 SETTLING: Final = 24
+# A reading of at least this weight is likelier sound than a spike.
+BELIEVED: Final = 0.5
 # Remembering only this share of the readings so far forgets a wrong first guess as n⁻⁴.
 _YOUNG_MEMORY: Final = 0.25
 # The readings' worth of information that a learned noise needs before a departure from it means anything.
@@ -116,8 +118,8 @@ class Witness:
         self.readings += 1
         settled = self.readings > SETTLING
         self.reliability.learn(weight)
-        self.objections = self.objections + 1 if weight < 0.5 else 0
-        teaches = not settled or (weight >= 0.5 and self.is_sound())
+        self.objections = self.objections + 1 if weight < BELIEVED else 0
+        teaches = not settled or (weight >= BELIEVED and self.is_sound())
         score = -math.inf
         for index, part in enumerate(self.parts):
             residual, doubt, noise, shift = residuals[index], doubts[index], part.noise, part.shift

@@ -18,6 +18,8 @@ from fusion.web.board import Board
 TIME_SHARE: Final = 0.1
 # Requests that may wait for their turn; the next are told to come back.
 MOST_WAITING: Final = 32
+# A browser asks again within a second, so the daemon hardly waits for one when it stops.
+SHUTDOWN_SECONDS: Final = 0.2
 COOKIE_SECONDS: Final = 30 * 86_400
 _HEADERS: Final = {
     # Plotly sets styles inline, and paints a heat map as a data image.
@@ -47,7 +49,7 @@ class Pages:
         app.router.add_get("/api/detail", self._detail)
         # A stranger's malformed request is not the daemon's error, and must not fill its log.
         logging.getLogger("aiohttp.server").setLevel(logging.CRITICAL)
-        return web.AppRunner(app, access_log=None, shutdown_timeout=0.2)
+        return web.AppRunner(app, access_log=None, shutdown_timeout=SHUTDOWN_SECONDS)
 
     async def _add_headers(self, request: web.Request, response: web.StreamResponse) -> None:
         response.headers.update(_HEADERS)

@@ -9,21 +9,23 @@ from fusion.confidence.arrays import Array
 from fusion.runtime.config.estimate import EstimateConfig
 from fusion.runtime.fitting.labelled import FOLDS, LEAST_READINGS, Fitted, Labelled, folds_of, rounded, times_of
 from fusion.runtime.tally import log
+from fusion.trust.consensus import SD_PER_MAD
 from fusion.trust.outliers import GATE
 from fusion.trust.presence import TIMEOUT_PERIODS
 
-_MAD_TO_SD: Final = 1.4826
 # Huber's threshold, in standard deviations: 95% as efficient as least squares on Gaussian noise.
 _HUBER: Final = 1.345
 _REWEIGHTINGS: Final = 15
+_COVERAGE: Final = 0.95
 _Z95: Final = 1.96
+_MOST_DECIMALS: Final = 12  # of a bias; further ones are rounding
 # A gain must cut the error on unseen stretches by this share, since a wrong one grows outside the range that was seen.
 _GAIN_MUST_SAVE: Final = 0.05
 
 
 def _spread(errors: Array) -> float:
     """The root mean square, without spikes. Where most errors are 0, as in coarse readings, the rest are no spikes."""
-    typical = _MAD_TO_SD * float(np.median(np.abs(errors))) or float(np.abs(errors).max())
+    typical = SD_PER_MAD * float(np.median(np.abs(errors))) or float(np.abs(errors).max())
     return math.sqrt(float(np.mean(errors[np.abs(errors) <= GATE * typical] ** 2)))
 
 
@@ -62,13 +64,13 @@ def _calibration(truth: Array, values: Array) -> dict[str, Any] | None:
     _, bias = _line(gain * truth, values, False)
     # Real errors have long tails, as when the sun warms a box. A 95% interval has to hold those too.
     errors = scaled if with_gain else plain
-    error = max(_spread(errors), float(np.quantile(np.abs(errors), 0.95)) / _Z95)
+    error = max(_spread(errors), float(np.quantile(np.abs(errors), _COVERAGE)) / _Z95)
     # What changes from one reading to the next is noise. The rest of the error is what averaging cannot remove.
     noise = min(error, _spread(np.diff(values - gain * truth)) / math.sqrt(2))
-    decimals = 2 - math.floor(math.log10(error)) if error else 12
+    decimals = 2 - math.floor(math.log10(error)) if error else _MOST_DECIMALS
     return {
         "gain": gain if with_gain else None,
-        "bias": round(bias, min(decimals, 12)) + 0.0,
+        "bias": round(bias, min(decimals, _MOST_DECIMALS)) + 0.0,
         "noise": rounded(noise) or None,
         "accuracy": rounded(math.sqrt(max(error**2 - noise**2, noise**2 / len(truth)))) or None,
     }

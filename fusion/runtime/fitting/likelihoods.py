@@ -19,6 +19,7 @@ _BIN_COUNTS: Final = (2, 3, 4, 6, 9)
 _SMALLEST_BIN: Final = 0.01  # of the readings; a smaller one is usually a single episode
 _MOST_REPORTS: Final = 32  # more distinct words than this are free text
 _STRETCHES: Final = 20  # whose differences in loss give the standard error of a comparison
+_JUST_BELOW: Final = 0.99  # keeps a rounded rate short of the one at which a sensor says nothing
 _LEAST_CHANCE: Final = 1e-6  # so that one reading cannot decide a comparison
 
 # Fits a model to the readings that a mask selects.
@@ -101,7 +102,7 @@ class _Series:
                 wrong += counts[:, code].sum() - counts[named, code].sum()
                 # A mistake shows only if it falls outside the names that were reported.
                 exposure += counts[:, code].sum() * (size - len(named)) / (size - 1)
-        return Labels(rounded(min(wrong / exposure, 0.99 * (1 - 1 / size))))
+        return Labels(rounded(min(wrong / exposure, _JUST_BELOW * (1 - 1 / size))))
 
     def switch(self, chosen: Any) -> Evidence:
         cells = np.array([int(is_on(value)) if _fits(is_on, value) else -1 for value in self.distinct])
@@ -111,7 +112,7 @@ class _Series:
         low, high = np.split(order, [int(np.diff(rates[order]).argmax()) + 1])
         false_alarm, hit = (float(counts[part, 1].sum() + 1) / float(counts[part].sum() + 2) for part in (low, high))
         hit = 1 - rounded(1 - hit)
-        false_alarm = min(rounded(false_alarm), rounded(0.99 * hit))
+        false_alarm = min(rounded(false_alarm), rounded(_JUST_BELOW * hit))
         return Switch(tuple(self.states[index] for index in sorted(high)), rounded(hit, 12), false_alarm)
 
     def table(self, words: list[str], chosen: Any) -> Evidence:
