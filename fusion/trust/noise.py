@@ -38,7 +38,7 @@ class Noise:
 
     def variance(self, usual: float) -> float:
         """The variance to give a reading now, where `usual` is declared or learned."""
-        return usual * max(1.0, self.unrest if self.noisy.raised else self.unrest / RECENT_SLACK)
+        return usual * max(1.0, self.unrest if self.noisy.raised else self.unrest - (RECENT_SLACK - 1))
 
     def watch(self, time: float, residual: float, doubt: float, usual: float, crowd: float) -> None:
         """Follows the recent noise and tests it. `crowd` is the peers' own unrest, which excuses as much."""
