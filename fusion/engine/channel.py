@@ -126,7 +126,8 @@ class Channel:
             if report.status is not previous:
                 self.told_sensors[sensor] = report.status
                 if previous is not None or report.status is not SensorStatus.OK:
-                    reason = report.reason or f"is sound again after being {previous}"
+                    trouble = previous if previous is SensorStatus.DRIFTING else f"being {previous}"
+                    reason = report.reason or f"is sound again after {trouble}"
                     event = Event(record.time, record.estimate, sensor, report.status.value, _text(previous), reason)
                     out.append(event)
         self.is_calm = record.status is Status.OK and len(record.sensors) == len(self.estimator.members)
