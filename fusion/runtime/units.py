@@ -95,6 +95,11 @@ def conversion(source: str | None, target: str | None) -> Conversion:
     return Conversion(scale, _ZEROS.get(new, 0.0) - scale * _ZEROS.get(old, 0.0))
 
 
+def whole_turn(unit: str | None) -> float:
+    """A full circle in this unit, or in degrees. Raises `InputError` for a unit that is no angle."""
+    return 360 * conversion("°", unit).scale
+
+
 def _incompatible(source: str, target: str) -> InputError:
     return InputError(f"{source} cannot be converted to {target}; they measure different things")
 

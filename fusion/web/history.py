@@ -12,7 +12,7 @@ from fusion.engine.record import Event, Record
 from fusion.models.geodesy import to_local
 from fusion.runtime.config import Config
 from fusion.runtime.config.estimate import EstimateConfig
-from fusion.runtime.units import conversion
+from fusion.runtime.units import whole_turn
 from fusion.web.series import MISSING, Resolution, Row, Series, Spikes
 from fusion.web.troubles import Troubles
 from fusion.web.words import Words
@@ -79,7 +79,7 @@ class History:
         self._words = Words(self._states)
         declared: Mapping[str, Any] = settings.sensors if self._states else {}
         self._evidence = {name: sensor.evidence() for name, sensor in declared.items()}
-        self._period = 360 * conversion("°", settings.published_unit()).scale if settings.kind == "angle" else None
+        self._period = whole_turn(settings.published_unit()) if settings.kind == "angle" else None
 
     def _sensor(self, name: str) -> SensorHistory:
         if name not in self.sensors:

@@ -11,10 +11,9 @@ from fusion.engine.spec import Kind
 from fusion.runtime.config.estimate import EstimateConfig, SensorConfig, is_record_sensor
 from fusion.runtime.config.fields import KeyedError, Size
 from fusion.runtime.errors import InputError
-from fusion.runtime.units import Conversion, conversion
+from fusion.runtime.units import Conversion, whole_turn
 
 _DEFAULT_UNITS: Final = {"angle": "°", "position": "m"}
-_DEGREES_IN_A_TURN: Final = 360.0
 
 
 class SourceConfig(SensorConfig):
@@ -56,7 +55,7 @@ class IntersectionConfig(EstimateConfig):
         if "dimensions" in self.model_fields_set:
             raise KeyedError('only kind = "position" has dimensions', "dimensions")
         try:
-            turn = _DEGREES_IN_A_TURN * conversion("°", self.published_unit()).scale if self.kind == "angle" else None
+            turn = whole_turn(self.published_unit()) if self.kind == "angle" else None
         except InputError as error:
             raise KeyedError(str(error), "unit") from None
         return Intersection(name=self.kind, turn=turn, process_noise=self.process_noise)

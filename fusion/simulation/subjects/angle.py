@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fusion.runtime.units import conversion
+from fusion.runtime.units import whole_turn
 from fusion.simulation.scenario import Scenario
 from fusion.simulation.signals import Array
 from fusion.simulation.subjects.base import Subject, held
@@ -15,7 +15,7 @@ from fusion.simulation.subjects.base import Subject, held
 class Simulated(Subject):
     def __init__(self, scenario: Scenario) -> None:
         super().__init__(scenario)
-        self.turn = 360 * conversion("°", self.estimate.unit).scale
+        self.turn = whole_turn(self.estimate.unit)
 
     def truth(self, times: Array, rng: np.random.Generator) -> Array:
         return self.scenario.signal.sample(times, rng) % self.turn

@@ -5,7 +5,7 @@ from fusion.engine.spec import Kind
 from fusion.runtime.config.fields import KeyedError
 from fusion.runtime.config.kinds import level
 from fusion.runtime.errors import InputError
-from fusion.runtime.units import conversion
+from fusion.runtime.units import whole_turn
 
 
 class Config(level.Config):
@@ -14,7 +14,7 @@ class Config(level.Config):
 
     def engine_kind(self) -> Kind:
         try:
-            circle = 360 * conversion("°", self.published_unit()).scale
+            circle = whole_turn(self.published_unit())
         except InputError:
             raise KeyedError(f"{self.unit!r} is not a unit of angle; try ° or rad", "unit") from None
         return Angle(process_noise=self.process_noise, learner=self.engine_learner(), circle=circle)
