@@ -5,6 +5,7 @@ import time
 
 import numpy as np
 from filterpy.kalman import ExtendedKalmanFilter
+from meter import REPEATS
 from rows import Row
 
 from fusion import BeliefManager, Estimate, Measures, Observation, Position, Record, Sensor
@@ -15,7 +16,6 @@ GAP = 0.05
 NOISE = 0.1
 # The intensity of white acceleration that suits the path. The peer is told it, the noise and the start.
 INTENSITY = 0.05
-REPEATS = 3
 
 
 def place(moment):

@@ -69,7 +69,6 @@ class IntersectionEstimator(Estimator):
 
     def __init__(self, name: str, spec: Estimate, settings: Intersection) -> None:
         super().__init__(name, spec)
-        self.kind = settings.name
         self.settings = settings
         self.state = {}
         self._verdict = _Verdict()

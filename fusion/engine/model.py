@@ -109,7 +109,6 @@ class ModelEstimator(Tracker):
 
     def __init__(self, name: str, spec: Estimate, system: "System", readouts: Mapping[str, Any]) -> None:
         super().__init__(name, spec)
-        self.kind = "model"
         self.system = system
         self.channels = {sensor: _channel(sensor, spec, system, readouts) for sensor in spec.sensors}
         self.state = ModelState(system.initial.copy())

@@ -63,7 +63,6 @@ class Track(Tracker):
         bounds: Bounds | None,
     ) -> None:
         super().__init__(name, spec)
-        self.kind = "position"
         self.sources = [Source(sensor, view, self.terms[sensor], spec.unit) for sensor, view in views.items()]
         self.source = {source.name: source for source in self.sources}
         self.dimensions = self.sources[0].view.dimensions

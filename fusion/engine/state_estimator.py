@@ -44,7 +44,6 @@ def _explained(error: Exception) -> str:
 
 
 class StateEstimator(Estimator):
-    kind = "state"
     state: StateBelief
 
     def __init__(self, name: str, spec: Estimate, declared: State) -> None:

@@ -22,6 +22,11 @@ LEAST_RUN: Final = 0.5
 MOST_DECIMALS: Final = 17
 
 
+def rounding_variance(step: float) -> float:
+    """That of a uniform distribution over one step."""
+    return step * step / 12
+
+
 def written_step(value: float) -> float:
     """The coarsest decimal or binary step that gives this number: the only scale of a signal that never changed."""
     decimals = next((places for places in range(MOST_DECIMALS) if round(value, places) == value), MOST_DECIMALS)

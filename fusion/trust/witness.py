@@ -6,7 +6,7 @@ from typing import Final
 
 from fusion.trust.noise import FIRST_GUESS_WEIGHT, Noise
 from fusion.trust.outliers import GATE_SQUARED, Reliability
-from fusion.trust.repeats import Repeats
+from fusion.trust.repeats import Repeats, rounding_variance
 from fusion.trust.shift import JUMP_RUN, SHIFT_MEMORY, Shift
 from fusion.trust.suspicion import Suspicion
 
@@ -63,7 +63,7 @@ class Part:
 
     def learned(self, resolution: float) -> float:
         step = resolution or self.repeats.resolution()
-        return max(self.noise.usual, step * step / 12)
+        return max(self.noise.usual, rounding_variance(step))
 
 
 @dataclass(slots=True)

@@ -3,10 +3,10 @@
 import math
 
 from fusion.trust.consensus import Consensus, median
-from fusion.trust.level.peer import UNIFORM, Peer
+from fusion.trust.level.peer import Peer
 from fusion.trust.level.zero import UNKNOWN
 from fusion.trust.outliers import GATE
-from fusion.trust.repeats import written_step
+from fusion.trust.repeats import rounding_variance, written_step
 
 
 def first_guess(peers: list[Peer]) -> tuple[float, float]:
@@ -34,5 +34,5 @@ def first_noise(peer: Peer, peers: list[Peer]) -> float:
         values = [p.latest() for p in peers if p.dossier.first_values]
         middle = median(values)
         step, apart = written_step(peer.latest()), GATE * median([abs(value - middle) for value in values])
-        return max(step * step / UNIFORM, apart * apart)
+        return max(rounding_variance(step), apart * apart)
     return max(peer.first_noise(), median(known))

@@ -6,9 +6,10 @@ from typing import Final
 
 from fusion.models.angle import nearest_turn
 from fusion.trust.consensus import SD_PER_MAD, Consensus, median
-from fusion.trust.level.peer import UNIFORM, Peer
+from fusion.trust.level.peer import Peer
 from fusion.trust.level.zero import Zero, unaveraged
 from fusion.trust.outliers import GATE
+from fusion.trust.repeats import rounding_variance
 from fusion.trust.shift import SHIFT_MEMORY
 from fusion.trust.suspicion import CONVICTION, Suspicion
 
@@ -37,7 +38,7 @@ def _is_clear(peer: Peer) -> bool:
 def _repeated_error(peer: Peer, is_alone: bool) -> float:
     """Rounding error averages out only as far as successive readings differ. So does a lone sensor's echoed noise."""
     repeats, step = peer.dossier.repeats, peer.resolution()
-    variance = repeats.mean_change * repeats.mean_change if is_alone and repeats.echoes() else step * step / UNIFORM
+    variance = repeats.mean_change * repeats.mean_change if is_alone and repeats.echoes() else rounding_variance(step)
     return peer.repeated(variance)
 
 
@@ -105,7 +106,7 @@ class Panel:
     def _settle(self, peer: Peer, circle: float) -> None:
         dossier = peer.dossier
         away = nearest_turn(dossier.shift.mean - self.gauge - self.centre, 0.0, circle)
-        if dossier.is_far and not peer.is_new():
+        if dossier.is_far:
             # It has no usual offset worth keeping. Following it closely lets it be forgiven once it is mended.
             zero = self.zero.level
             dossier.calibration.offset = nearest_turn(dossier.calibration.offset + away, zero, circle)

@@ -8,7 +8,7 @@ from fusion.trust.consensus import SD_PER_MAD, median
 from fusion.trust.level.calibration import Calibration
 from fusion.trust.noise import Noise
 from fusion.trust.outliers import Reliability
-from fusion.trust.repeats import Repeats
+from fusion.trust.repeats import Repeats, rounding_variance
 from fusion.trust.shift import JUMP_RUN, SHIFT_MEMORY, Shift
 from fusion.trust.suspicion import Suspicion
 
@@ -16,8 +16,6 @@ from fusion.trust.suspicion import Suspicion
 FIRST_READINGS: Final = 6
 # A sensor is not called noisy until its usual noise rests on this many readings.
 SEASONED: Final = 40
-# Rounding to a step adds the variance of a uniform distribution, step²/12.
-UNIFORM: Final = 12.0
 
 
 @dataclass(slots=True)
@@ -90,8 +88,7 @@ class Peer:
 
     def shift_variance(self) -> float:
         """Of its present shift. The error of a value that is held or repeated does not average out."""
-        step = self.resolution()
-        return self.dossier.shift.variance + self.repeated(step * step / UNIFORM)
+        return self.dossier.shift.variance + self.repeated(rounding_variance(self.resolution()))
 
     def repeated(self, variance: float) -> float:
         """What remains of an error after averaging, if it changes only when the reading does."""
@@ -99,7 +96,7 @@ class Peer:
         return self.held_variance() + variance * share * share
 
     def held_variance(self) -> float:
-        return (2 * self.deadband) * (2 * self.deadband) / UNIFORM
+        return rounding_variance(2 * self.deadband)
 
     def resolution(self) -> float:
         return self.step or self.dossier.repeats.resolution()
@@ -116,7 +113,7 @@ class Peer:
         if self.noise >= 0:
             return self.noise * self.noise
         step = 0.0 if self.is_new() else self.resolution()
-        return max(self.dossier.noise.usual, step * step / UNIFORM)
+        return max(self.dossier.noise.usual, rounding_variance(step))
 
     def meet(self) -> None:
         """Keeps one of the first readings."""
@@ -142,7 +139,7 @@ class Peer:
         """A first guess at the variance, or 0 if the readings show none."""
         if self.dossier.last_noise > 0:
             return self.dossier.last_noise
-        return self.step * self.step / UNIFORM or self.first_change() / 2
+        return rounding_variance(self.step) or self.first_change() / 2
 
     def first_change(self) -> float:
         """The typical squared change among its first readings."""

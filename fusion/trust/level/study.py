@@ -3,9 +3,10 @@
 import math
 
 from fusion.trust.level.panel import ACCUSE, ACQUIT, Panel
-from fusion.trust.level.peer import SEASONED, UNIFORM
+from fusion.trust.level.peer import SEASONED
 from fusion.trust.level.verdict import pass_verdict
 from fusion.trust.level.weighing import Evidence
+from fusion.trust.repeats import rounding_variance
 from fusion.trust.shift import JUMP_RUN
 from fusion.trust.suspicion import CONVICTION, MOST_FOR
 
@@ -63,7 +64,7 @@ def _study_noise(time: float, item: Evidence, panel: Panel, has_company: bool) -
         noise.catch_up()
     if item.weight >= 0.5 and not noise.noisy.raised:
         noise.learn(item.residual, item.doubt)
-        noise.usual = max(noise.usual, step * step / UNIFORM)
+        noise.usual = max(noise.usual, rounding_variance(step))
     if peer.deadband and not has_company:
         # It reports only what it takes for a change, and nothing here can say otherwise.
         noise.usual, noise.unrest = min(noise.usual, peer.held_variance()), 1.0

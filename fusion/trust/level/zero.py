@@ -87,8 +87,7 @@ class Zero:
             limit = FAR * offsets.spread * len(peers) / (len(peers) - 2)
             limit += GATE * math.sqrt(max(dossier.last_noise, offsets.noise) + peer.accuracy * peer.accuracy)
             distance = abs(dossier.calibration.offset - offsets.median)
-            is_judged = not peer.is_anchor
-            dossier.is_far = is_judged and distance > limit * (FAR_RELEASE if dossier.is_far else 1.0)
+            dossier.is_far = not peer.is_anchor and distance > limit * (FAR_RELEASE if dossier.is_far else 1.0)
 
     def _find_wrong_unit(self, pair: list[Peer], level: float) -> None:
         """Two cannot outvote each other, but a conversion that makes them agree is evidence enough."""
