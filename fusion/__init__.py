@@ -1,17 +1,17 @@
 """Streaming sensor fusion that learns which sensors to trust."""
 
 from fusion.engine.fleet import Fleet
-from fusion.engine.level import Angle, Level
 from fusion.engine.manager import BeliefManager
-from fusion.engine.model import FilterPyModel, Model
 from fusion.engine.observation import Observation
-from fusion.engine.position import Position
 from fusion.engine.record import Event, Record, SensorReport, SensorStatus, Skipped, Status
 from fusion.engine.spec import Estimate, Sensor
-from fusion.engine.state import State
-from fusion.models.geometry import Measures
-from fusion.models.readout import Readout
-from fusion.models.state_evidence import Labels, Normals, Shares, Switch
+from fusion.kinds.level.kind import Angle, Level
+from fusion.kinds.model.kind import FilterPyModel, Model
+from fusion.kinds.model.readout import Readout
+from fusion.kinds.position.geometry import Measures
+from fusion.kinds.position.kind import Position
+from fusion.kinds.state.evidence import Labels, Normals, Shares, Switch
+from fusion.kinds.state.kind import State
 
 __all__ = [
     "Angle",

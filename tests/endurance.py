@@ -17,8 +17,8 @@ from paho.mqtt.client import CallbackAPIVersion, Client
 
 from fusion.runtime.adapters import Message
 from fusion.runtime.config import Config
-from fusion.runtime.core import Core
-from fusion.runtime.inputs import Batch, Jump, LinkChange, Tick
+from fusion.runtime.journal.core import Core
+from fusion.runtime.journal.inputs import Batch, Jump, LinkChange, Tick
 from fusion.runtime.journal.recorder import Recorder
 from fusion.runtime.tally import Tally
 from support import PATIENCE, Mosquitto, eventually, fusion, unused_port

@@ -6,9 +6,9 @@ from pathlib import Path
 from fusion.engine.record import Record
 from fusion.runtime.adapters import LogOptions
 from fusion.runtime.config import load_config
-from fusion.runtime.defaults import default_config
-from fusion.runtime.logs import Logs, read_logs
-from fusion.runtime.replay import observations, options_for, replay, summary
+from fusion.runtime.offline.defaults import default_config
+from fusion.runtime.offline.logs import Logs, read_logs
+from fusion.runtime.offline.replay import observations, options_for, replay, summary
 from fusion.runtime.tally import Tally
 
 T0 = 1_773_144_000

@@ -15,7 +15,7 @@ from paho.mqtt.properties import Properties
 
 from fusion.runtime.config.mqtt import PASSWORD_VARIABLE, MqttConfig
 from fusion.runtime.errors import InputError
-from fusion.runtime.links import MOST_UNACKNOWLEDGED
+from fusion.runtime.journal.links import MOST_UNACKNOWLEDGED
 
 # MQTT 5 asks how long to keep messages for an absent daemon: long enough to replace its board.
 SESSION_EXPIRY: Final = 30 * 86_400

@@ -18,11 +18,11 @@ from fusion.engine.record import FORGOTTEN, Event, Record
 from fusion.runtime.adapters import Message, Outbox
 from fusion.runtime.config import Config
 from fusion.runtime.config.inputs import is_local
-from fusion.runtime.intake import SourceInbox
-from fusion.runtime.links import MOST_UNACKNOWLEDGED
-from fusion.runtime.outbox import BACKLOG, newest_only
-from fusion.runtime.routing import Router
-from fusion.runtime.supervision import surely_cancellable
+from fusion.runtime.journal.links import MOST_UNACKNOWLEDGED
+from fusion.runtime.live.intake import SourceInbox
+from fusion.runtime.live.outbox import BACKLOG, newest_only
+from fusion.runtime.live.supervision import surely_cancellable
+from fusion.runtime.routing.router import Router
 from fusion.runtime.tally import Tally, log
 from fusion_adapters.connection import Connection, connect, tls_context
 

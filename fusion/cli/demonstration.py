@@ -11,8 +11,8 @@ from rich.live import Live
 from fusion.cli.tables import records_table
 from fusion.engine.record import Record
 from fusion.runtime.adapters import Outbox
-from fusion.runtime.daemon import Daemon
-from fusion.runtime.supervision import supervise
+from fusion.runtime.live.daemon import Daemon
+from fusion.runtime.live.supervision import supervise
 from fusion.simulation.scenario import load_scenario
 from fusion.web.access import DEFAULT_PORT
 from fusion.web.sink import WebSink

@@ -9,8 +9,8 @@ from typing import Any
 
 from fusion.runtime.config.loading import read_toml
 from fusion.runtime.errors import printable
+from fusion.runtime.offline.workers import start_workers
 from fusion.runtime.tally import log
-from fusion.runtime.workers import start_workers
 from fusion.simulation.ensembles import Ensemble
 from fusion.simulation.scenario import shipped
 from fusion.simulation.sweep import sweep

@@ -13,12 +13,12 @@ from typing import Final, TypeAlias
 from fusion.cli.terminal import write_records
 from fusion.runtime.adapters import LogOptions
 from fusion.runtime.config import Config
-from fusion.runtime.defaults import default_config
 from fusion.runtime.errors import InputError
-from fusion.runtime.logs import read_logs
-from fusion.runtime.replay import observations, options_for, replay, summary
+from fusion.runtime.offline.defaults import default_config
+from fusion.runtime.offline.logs import read_logs
+from fusion.runtime.offline.replay import observations, options_for, replay, summary
+from fusion.runtime.offline.workers import Workers
 from fusion.runtime.tally import Tally, log
-from fusion.runtime.workers import Workers
 
 # A log travels to its worker whole, and its records, which are some times larger, travel back.
 LARGEST_LOG: Final = 256 * 2**20

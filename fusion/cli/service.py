@@ -13,8 +13,8 @@ from typing import Final
 from fusion.engine.record import rfc3339
 from fusion.runtime.config import Config
 from fusion.runtime.config.loading import read_toml, validate
-from fusion.runtime.daemon import Daemon
 from fusion.runtime.errors import InputError, printable
+from fusion.runtime.live.daemon import Daemon
 from fusion.runtime.tally import log
 from fusion_adapters.broker import with_broker
 from fusion_adapters.mqtt import check_secrets

@@ -6,12 +6,12 @@ from typing import Any
 
 from fusion.engine.declarations import Change
 from fusion.engine.estimator import Estimator
-from fusion.engine.level import Level
 from fusion.engine.observation import Observation
 from fusion.engine.plain import from_plain, to_plain
 from fusion.engine.record import FORGOTTEN, Event, Output, Record, SensorStatus, Skipped, Status
 from fusion.engine.spec import Estimate
 from fusion.engine.timeline import Timeline
+from fusion.kinds.level.kind import Level
 from fusion.trust import wording
 
 

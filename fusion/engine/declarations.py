@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Any, Final
 
-from fusion.engine.level import Level
 from fusion.engine.plain import to_plain
 from fusion.engine.spec import Estimate
+from fusion.kinds.level.kind import Level
 
 # What was learned of a sensor is relative to these, so it is void once one of them changes.
 _SENSOR_FRAME: Final = ("measures", "bias", "gain")

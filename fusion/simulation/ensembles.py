@@ -13,7 +13,7 @@ from fusion.runtime.adapters import Message
 from fusion.runtime.config import Config
 from fusion.runtime.config.loading import validate
 from fusion.runtime.errors import InputError, suggestion
-from fusion.runtime.routing import Router
+from fusion.runtime.routing.router import Router
 from fusion.runtime.tally import Tally
 from fusion.simulation.groups import MOST_MEMBERS, FleetPlan, HubPlan
 from fusion.simulation.scenario import MOST_READINGS, TOPIC_PREFIX, Scenario

@@ -11,7 +11,7 @@ from fusion.engine.manager import BeliefManager
 from fusion.engine.observation import Observation
 from fusion.engine.record import Event, Output, Record
 from fusion.runtime.errors import InputError
-from fusion.runtime.routing import Router
+from fusion.runtime.routing.router import Router
 from fusion.runtime.tally import Tally
 from fusion.simulation.signals import Array
 from fusion.simulation.subjects import subject_of

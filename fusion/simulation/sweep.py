@@ -9,7 +9,7 @@ from typing import Any, Final
 
 from fusion.runtime.config.loading import validate
 from fusion.runtime.errors import InputError
-from fusion.runtime.workers import Workers
+from fusion.runtime.offline.workers import Workers
 from fusion.simulation.ensembles import figures
 from fusion.simulation.scenario import Scenario
 

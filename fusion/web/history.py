@@ -9,7 +9,7 @@ from typing import Any, Final
 
 from fusion.engine.observation import Observation, Value
 from fusion.engine.record import Event, Record
-from fusion.models.geodesy import to_local
+from fusion.filtering.geodesy import to_local
 from fusion.runtime.config import Config
 from fusion.runtime.config.estimate import EstimateConfig
 from fusion.runtime.units import whole_turn

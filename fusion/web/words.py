@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Final
 
 from fusion.engine.observation import Value
-from fusion.models.state_evidence import Evidence, Labels, Shares, Switch, is_on, position_among
+from fusion.kinds.state.evidence import Evidence, Labels, Shares, Switch, is_on, position_among
 
 # More words than this, beside the states' names, could not be told apart by colour.
 MOST_OTHER_WORDS: Final = 8

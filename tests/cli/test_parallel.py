@@ -8,12 +8,12 @@ import sys
 import pytest
 
 from fusion import Observation
-from fusion.runtime import parallel
 from fusion.runtime.config import Config
 from fusion.runtime.errors import InputError
-from fusion.runtime.replay import replay
+from fusion.runtime.offline import parallel
+from fusion.runtime.offline.replay import replay
+from fusion.runtime.offline.workers import Workers, start_workers
 from fusion.runtime.tally import Tally
-from fusion.runtime.workers import Workers, start_workers
 from support import FUSION, Processes, eventually, fusion, unused_port
 
 CONFIG = """

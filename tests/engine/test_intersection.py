@@ -8,12 +8,12 @@ from pymap3d import enu2geodetic
 
 from fusion import BeliefManager, Record
 from fusion.confidence import Gaussian, Kalman, Measurement
-from fusion.models.intersection import intersect
+from fusion.kinds.records.intersection import intersect
 from fusion.runtime.adapters import Message
 from fusion.runtime.config import Config
 from fusion.runtime.config.loading import validate
 from fusion.runtime.errors import InputError
-from fusion.runtime.routing import Router
+from fusion.runtime.routing.router import Router
 from fusion.runtime.tally import Tally
 
 

@@ -3,7 +3,7 @@ import math
 import pytest
 
 from fusion.confidence import Bayes, Gain, Kalman, UndefinedUpdateError
-from fusion.engine.level_learners import apply_learner, default_trust, require_level_learner
+from fusion.engine.learners import apply_learner, default_trust, require_level_learner
 
 READINGS = [(10, 1, 0.5), (13, 4, 0.75), (99, 1, 0)]
 

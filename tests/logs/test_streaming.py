@@ -12,8 +12,8 @@ from collections import deque
 import pytest
 
 from fusion.runtime.errors import InputError
-from fusion.runtime.logs import LARGEST_SPOOL
-from fusion.runtime.sorting import RUN_LENGTH, in_time_order
+from fusion.runtime.offline.logs import LARGEST_SPOOL
+from fusion.runtime.offline.sorting import RUN_LENGTH, in_time_order
 from fusion_adapters.logs.blocks import csv_blocks
 
 
@@ -37,7 +37,7 @@ def test_a_log_longer_than_a_run_comes_out_in_order(folder):
 
 @pytest.mark.parametrize("largest_spool", [0, LARGEST_SPOOL])
 def test_a_sorted_log_takes_no_more_memory_for_being_longer(folder, monkeypatch, largest_spool):
-    monkeypatch.setattr("fusion.runtime.logs.LARGEST_SPOOL", largest_spool)
+    monkeypatch.setattr("fusion.runtime.offline.logs.LARGEST_SPOOL", largest_spool)
     peaks = []
     for readings in (40_000, 100_000):
         (path,) = folder.save(table(range(readings // 5)))

@@ -11,8 +11,8 @@ from functools import partial
 import pytest
 
 from fusion.runtime.config import Config
-from fusion.runtime.routing import Router
-from fusion.runtime.supervision import supervise
+from fusion.runtime.live.supervision import supervise
+from fusion.runtime.routing.router import Router
 from fusion.runtime.tally import Tally
 from fusion_adapters.hardware import lines
 from fusion_adapters.hardware.lines import LONGEST_LINE, SerialSource, TcpSource

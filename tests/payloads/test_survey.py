@@ -7,7 +7,7 @@ import pytest
 
 from fusion.runtime.adapters import Message
 from fusion.runtime.config import Config
-from fusion.runtime.routing import Router
+from fusion.runtime.routing.router import Router
 from fusion.runtime.tally import Tally
 from fusion_adapters.survey.drafting import draft, grouped
 from fusion_adapters.survey.finding import MOST_TOPICS, Collection

@@ -6,7 +6,7 @@ import time
 from fusion import Record
 from fusion.runtime.adapters import Message
 from fusion.runtime.config import Config
-from fusion.runtime.daemon import Daemon
+from fusion.runtime.live.daemon import Daemon
 from support import PATIENCE, eventually
 
 CONFIG = """

@@ -9,9 +9,9 @@ from fusion.runtime.adapters import Message, Sample
 from fusion.runtime.config import Config
 from fusion.runtime.config.loading import validate
 from fusion.runtime.errors import InputError
-from fusion.runtime.routing import Router
+from fusion.runtime.routing.router import Router
+from fusion.runtime.routing.topics import TopicIndex, without_covered
 from fusion.runtime.tally import Tally
-from fusion.runtime.topics import TopicIndex, without_covered
 
 
 def config(entry=None, root=None, **sensors):

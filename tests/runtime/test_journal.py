@@ -12,11 +12,11 @@ import pytest
 from fusion import Record
 from fusion.runtime.adapters import Message
 from fusion.runtime.config import Config
-from fusion.runtime.daemon import Daemon
 from fusion.runtime.errors import InputError
-from fusion.runtime.inputs import Batch, Jump, LinkChange, Reload, Reset, Tick, decode, encode
 from fusion.runtime.journal import recorder, store
+from fusion.runtime.journal.inputs import Batch, Jump, LinkChange, Reload, Reset, Tick, decode, encode
 from fusion.runtime.journal.playback import Recording
+from fusion.runtime.live.daemon import Daemon
 from fusion.runtime.tally import Tally
 from support import PATIENCE
 

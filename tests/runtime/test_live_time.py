@@ -9,10 +9,10 @@ from fusion import Event, Record
 from fusion.runtime.adapters import Message
 from fusion.runtime.config import Config
 from fusion.runtime.config.operation import LimitsConfig
-from fusion.runtime.core import Core
-from fusion.runtime.inputs import Batch, Jump, LinkChange, Tick
-from fusion.runtime.intake import MOST_MESSAGES, Intake
-from fusion.runtime.outbox import BACKLOG, BoundedOutbox, newest_only
+from fusion.runtime.journal.core import Core
+from fusion.runtime.journal.inputs import Batch, Jump, LinkChange, Tick
+from fusion.runtime.live.intake import MOST_MESSAGES, Intake
+from fusion.runtime.live.outbox import BACKLOG, BoundedOutbox, newest_only
 from fusion.runtime.tally import LINES, Tally
 
 NOW = 1.8e9

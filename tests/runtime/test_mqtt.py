@@ -10,10 +10,10 @@ import pytest
 
 from fusion import Event
 from fusion.runtime.config import Config
-from fusion.runtime.inputs import Batch, LinkChange
-from fusion.runtime.intake import Intake, SourceInbox
-from fusion.runtime.outbox import BoundedOutbox
-from fusion.runtime.supervision import supervise
+from fusion.runtime.journal.inputs import Batch, LinkChange
+from fusion.runtime.live.intake import Intake, SourceInbox
+from fusion.runtime.live.outbox import BoundedOutbox
+from fusion.runtime.live.supervision import supervise
 from fusion.runtime.tally import Tally
 from fusion_adapters import mqtt
 from support import PATIENCE

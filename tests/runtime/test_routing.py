@@ -2,7 +2,7 @@ import pytest
 
 from fusion.runtime.adapters import Message
 from fusion.runtime.config import Config
-from fusion.runtime.routing import Router
+from fusion.runtime.routing.router import Router
 from fusion.runtime.tally import Tally
 
 ARRIVAL = 1773144005

@@ -5,7 +5,7 @@ import pytest
 from fusion import Event
 from fusion.runtime.config.loading import read_toml, validate
 from fusion.runtime.errors import InputError
-from fusion.runtime.workers import Workers
+from fusion.runtime.offline.workers import Workers
 from fusion.simulation.ensembles import run_ensemble
 from fusion.simulation.scenario import Scenario, shipped
 from fusion.simulation.scoring import score

@@ -13,8 +13,8 @@ from fusion.runtime.errors import InputError
 from fusion.runtime.fitting.document import rewritten
 from fusion.runtime.fitting.fit import fit
 from fusion.runtime.fitting.labelled import Fitted
-from fusion.runtime.logs import read_logs
-from fusion.runtime.replay import observations, options_for, replay
+from fusion.runtime.offline.logs import read_logs
+from fusion.runtime.offline.replay import observations, options_for, replay
 from fusion.runtime.tally import Tally
 from support import fusion
 

@@ -9,7 +9,7 @@ import pytest
 from fusion.engine.record import Record, Status
 from fusion.runtime.config import Config
 from fusion.runtime.errors import InputError
-from fusion.runtime.outbox import BoundedOutbox
+from fusion.runtime.live.outbox import BoundedOutbox
 from fusion.web.sink import WebSink
 from support import PATIENCE, is_listening, unused_port
 
@@ -106,7 +106,7 @@ def test_a_daemon_loads_the_page_only_if_it_has_one_and_never_plotly(sinks, load
 import sys
 from fusion.cli import build_app
 from fusion.runtime.config import Config
-from fusion.runtime.daemon import Daemon
+from fusion.runtime.live.daemon import Daemon
 build_app()
 Daemon(Config.model_validate({TABLE | {"sinks": sinks}}))
 print([name for name in ("aiohttp", "fusion.web", "plotly") if name in sys.modules])

@@ -9,7 +9,7 @@ from typing import Any, Final
 from fusion.engine.record import Record, SensorStatus, Status
 from fusion.runtime.config import Config
 from fusion.runtime.config.estimate import EstimateConfig
-from fusion.runtime.quantities import quantity
+from fusion.runtime.offline.quantities import quantity
 from fusion.runtime.units import canonical, measured_in
 from fusion_adapters.payloads.statestream import OWN_ENTITIES
 

@@ -14,7 +14,7 @@ from fusion.runtime.config import Config
 from fusion.runtime.config.fields import PositiveDuration, Section, TopicName
 from fusion.runtime.config.loading import validate
 from fusion.runtime.errors import InputError, suggestion
-from fusion.runtime.supervision import surely_cancellable
+from fusion.runtime.live.supervision import surely_cancellable
 from fusion_adapters.connection import connect
 from fusion_adapters.homeassistant.entities import EXPIRY, Device
 

@@ -11,7 +11,7 @@ from typing import Final
 from fusion.engine.observation import EARLIEST_TIME, LATEST_TIME
 from fusion.runtime.adapters import LogOptions
 from fusion.runtime.errors import InputError
-from fusion.runtime.headings import folded, split_unit, without_brackets
+from fusion.runtime.offline.headings import folded, split_unit, without_brackets
 from fusion.runtime.values import epoch_unit, parse_time
 from fusion_adapters.logs import dates
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from fusion.runtime.adapters import LogOptions, Readings
 from fusion.runtime.errors import InputError
-from fusion.runtime.headings import folded, known_unit, split_unit
+from fusion.runtime.offline.headings import folded, known_unit, split_unit
 from fusion.runtime.tally import Tally
 from fusion.runtime.units import conversion
 from fusion_adapters.logs.blocks import Block, Row, first_rows, rows_of

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, Final
 
 from fusion.runtime.adapters import LogOptions, Readings
 from fusion.runtime.errors import InputError
-from fusion.runtime.headings import known_unit
+from fusion.runtime.offline.headings import known_unit
 from fusion.runtime.tally import Tally
 from fusion.runtime.values import parse_time, parse_value
 from fusion_adapters.logs import text

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, Final, TypeAlias
 
 from fusion.runtime.adapters import LogOptions, Readings, Sample
 from fusion.runtime.errors import InputError
-from fusion.runtime.headings import folded
+from fusion.runtime.offline.headings import folded
 from fusion.runtime.tally import Tally
 from fusion.runtime.values import leaves, parse_value
 from fusion_adapters.logs import text

@@ -8,7 +8,7 @@ from typing import Final
 
 from fusion.runtime.adapters import LogOptions
 from fusion.runtime.errors import EmptyLogError, InputError, suggestion
-from fusion.runtime.headings import folded, known_unit, split_unit, without_brackets
+from fusion.runtime.offline.headings import folded, known_unit, split_unit, without_brackets
 from fusion_adapters.logs import dates
 from fusion_adapters.logs.blocks import Row
 from fusion_adapters.logs.clock import time_rank

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Final, NamedTuple
 
 from fusion.runtime.adapters import LogOptions
-from fusion.runtime.headings import known_unit
+from fusion.runtime.offline.headings import known_unit
 from fusion.runtime.values import parse_value
 
 EMPTY: Final = ""

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, Final
 
 from fusion.runtime.adapters import LogOptions, Readings
 from fusion.runtime.errors import InputError, suggestion
-from fusion.runtime.logfile import check_unpacked_size
+from fusion.runtime.offline.logfile import check_unpacked_size
 from fusion.runtime.tally import Tally
 from fusion_adapters.logs.blocks import Block, block_length, first_rows, in_blocks
 from fusion_adapters.logs.grid import read_grid

@@ -9,7 +9,7 @@ from typing import BinaryIO, Final
 
 from fusion.runtime.adapters import LogOptions, Readings
 from fusion.runtime.errors import InputError
-from fusion.runtime.logfile import HEAD_BYTES, wide_encoding
+from fusion.runtime.offline.logfile import HEAD_BYTES, wide_encoding
 from fusion.runtime.tally import Tally
 from fusion_adapters.logs import text
 from fusion_adapters.logs.blocks import Block, Row, csv_blocks, in_blocks

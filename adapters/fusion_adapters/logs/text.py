@@ -7,7 +7,7 @@ from itertools import chain
 from typing import BinaryIO, Final
 
 from fusion.runtime.errors import InputError
-from fusion.runtime.logfile import HEAD_BYTES, wide_encoding
+from fusion.runtime.offline.logfile import HEAD_BYTES, wide_encoding
 
 # The widest table, 16,384 columns, has rows of about 300,000 characters.
 LONGEST_LINE: Final = 4 * 2**20

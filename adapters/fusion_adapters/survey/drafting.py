@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Final
 
 from fusion.runtime.errors import InputError, printable
-from fusion.runtime.quantities import quantity
+from fusion.runtime.offline.quantities import quantity
 from fusion.runtime.units import conversion, measured_in
 from fusion_adapters.survey.finding import Found
 

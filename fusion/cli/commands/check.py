@@ -22,7 +22,7 @@ def command(
 ) -> None:
     """Validate a configuration, and say which of its sensors can be heard."""
     from fusion.runtime.config import load_config
-    from fusion.runtime.daemon import Daemon
+    from fusion.runtime.live.daemon import Daemon
     from fusion_adapters.survey.listening import duration
 
     seconds = duration(listen or BRIEFLY)

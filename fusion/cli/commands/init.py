@@ -32,8 +32,8 @@ def command(
     from fusion.runtime.config.inputs import SensorInput
     from fusion.runtime.config.loading import validate
     from fusion.runtime.config.mqtt import MqttConfig
-    from fusion.runtime.logs import read_logs
-    from fusion.runtime.supervision import surely_cancellable
+    from fusion.runtime.live.supervision import surely_cancellable
+    from fusion.runtime.offline.logs import read_logs
     from fusion.runtime.tally import Tally, log
     from fusion_adapters.hardware.sysfs import channels
     from fusion_adapters.survey import listening

@@ -48,12 +48,12 @@ def command(
     """Run logs through the same engine as the daemon."""
     from fusion.cli.progress import Progress
     from fusion.runtime.config import load_config
-    from fusion.runtime.defaults import default_config
-    from fusion.runtime.logs import read_logs
-    from fusion.runtime.parallel import replay_in_parallel
-    from fusion.runtime.replay import observations, options_for, replay, summary
+    from fusion.runtime.offline.defaults import default_config
+    from fusion.runtime.offline.logs import read_logs
+    from fusion.runtime.offline.parallel import replay_in_parallel
+    from fusion.runtime.offline.replay import observations, options_for, replay, summary
+    from fusion.runtime.offline.workers import start_workers
     from fusion.runtime.tally import Tally, log
-    from fusion.runtime.workers import start_workers
     from fusion_adapters.outputs import check_output_name
 
     sensors = ",".join(globs) if globs else None

@@ -56,7 +56,7 @@ def command(
             raise InputError("--publish plays the scenario and fuses nothing, so there is no report; leave one out")
         check_destination(report)
     if publish is not None:
-        from fusion.runtime.supervision import surely_cancellable
+        from fusion.runtime.live.supervision import surely_cancellable
         from fusion_adapters import simulated
 
         broker = validate(MqttConfig, {"url": publish}, "--publish")

@@ -21,8 +21,8 @@ from fusion.runtime.config.fields import (
 )
 from fusion.runtime.config.fleet import FleetConfig
 from fusion.runtime.config.inputs import SensorInput
+from fusion.runtime.config.placeholders import check_topic, placeholders
 from fusion.runtime.errors import InputError
-from fusion.runtime.placeholders import check_topic, placeholders
 from fusion.runtime.units import Conversion, conversion
 
 

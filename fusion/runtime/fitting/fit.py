@@ -12,17 +12,17 @@ from typing import Final
 import numpy as np
 
 from fusion.engine.record import Record
+from fusion.kinds.level.fit import fit_level, truth_at
+from fusion.kinds.state.config import Config as StateConfig
+from fusion.kinds.state.fit import Truth, fit_state
 from fusion.runtime.adapters import LogOptions
 from fusion.runtime.config import Config, load_config
-from fusion.runtime.config.kinds.state import Config as StateConfig
 from fusion.runtime.config.loading import read_text, validate
 from fusion.runtime.errors import InputError, suggestion
 from fusion.runtime.fitting.document import rewritten
 from fusion.runtime.fitting.labelled import Labelled, read_labelled, with_truth
-from fusion.runtime.fitting.level import fit_level, truth_at
-from fusion.runtime.fitting.state import Truth, fit_state
-from fusion.runtime.logs import read_logs
-from fusion.runtime.replay import options_for, replay
+from fusion.runtime.offline.logs import read_logs
+from fusion.runtime.offline.replay import options_for, replay
 from fusion.runtime.tally import Tally
 from fusion.trust import wording
 

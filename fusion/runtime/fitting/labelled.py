@@ -12,9 +12,9 @@ from fusion.engine.observation import Observation
 from fusion.runtime.config import Config
 from fusion.runtime.config.loading import validate
 from fusion.runtime.errors import InputError, suggestion
-from fusion.runtime.headings import folded, split_unit
-from fusion.runtime.logs import Logs
-from fusion.runtime.replay import observations
+from fusion.runtime.offline.headings import folded, split_unit
+from fusion.runtime.offline.logs import Logs
+from fusion.runtime.offline.replay import observations
 from fusion.runtime.tally import Tally
 
 Indices: TypeAlias = NDArray[np.intp]

@@ -11,9 +11,9 @@ from fusion.engine.manager import STATE_VERSION
 from fusion.engine.observation import Observation
 from fusion.engine.record import Event, Record, rfc3339
 from fusion.runtime.config import Config
-from fusion.runtime.core import Core, Hearer, config_of, declarations_of
 from fusion.runtime.errors import InputError
-from fusion.runtime.inputs import Reload, Reset, decode
+from fusion.runtime.journal.core import Core, Hearer, config_of, declarations_of
+from fusion.runtime.journal.inputs import Reload, Reset, decode
 from fusion.runtime.journal.store import FILE_NAME, DamagedError, Kind, Reader, Row, newer
 from fusion.runtime.tally import Tally, log
 

@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any, Final, NamedTuple
 
 from fusion.runtime.config.operation import StateConfig
-from fusion.runtime.core import Core
 from fusion.runtime.errors import InputError
-from fusion.runtime.inputs import Input, encode
-from fusion.runtime.intake import Acknowledgement
+from fusion.runtime.journal.core import Core
+from fusion.runtime.journal.inputs import Input, encode
 from fusion.runtime.journal.store import Kind, Row, Writer, is_damage, lock, unlock
+from fusion.runtime.live.intake import Acknowledgement
 from fusion.runtime.tally import log
 
 # What nobody waits for is gathered for this long, to spare a flash card.

@@ -7,5 +7,7 @@ from fusion.simulation.subjects.base import Subject
 
 
 def subject_of(scenario: Scenario) -> Subject:
-    subject: Subject = import_module(f"{__name__}.{scenario.kind()}").Simulated(scenario)
+    kind = scenario.kind()
+    module = "fusion.kinds.level.angle_simulated" if kind == "angle" else f"fusion.kinds.{kind}.simulated"
+    subject: Subject = import_module(module).Simulated(scenario)
     return subject

@@ -1,0 +1,1 @@
+"""Gaussian beliefs about a vector, and the loop that updates them."""

@@ -1,0 +1,1 @@
+"""A single number: a level, or an angle."""

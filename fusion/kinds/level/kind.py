@@ -1,0 +1,56 @@
+"""The kinds that are one number: a level, such as a temperature, and an angle."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar, Final
+
+from fusion.engine.estimator import Estimator
+from fusion.engine.learners import require_level_learner
+from fusion.engine.spec import Estimate, require_positive
+from fusion.kinds.level.learned import LearnedLevel
+from fusion.kinds.level.textbook import TextbookLevel
+
+_CIRCLES: Final = {"°": 360.0, "deg": 360.0, "degree": 360.0, "rad": math.tau, "radian": math.tau}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Level:
+    """`process_noise` makes it a random walk with this standard deviation per √second. `learner` replaces Kalman's."""
+
+    name: ClassVar[str] = "level"
+    process_noise: float | None = None
+    learner: Any = None
+
+    def estimator(self, name: str, spec: Estimate) -> Estimator:
+        return _estimator(name, spec, self, 0.0)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Angle:
+    """A level that wraps at `circle`, the size of a whole turn. It is published in [0, circle).
+
+    With no `circle`, the estimate's unit gives it: degrees, unless that is `rad`.
+    """
+
+    name: ClassVar[str] = "angle"
+    process_noise: float | None = None
+    learner: Any = None
+    circle: float | None = None
+
+    def estimator(self, name: str, spec: Estimate) -> Estimator:
+        require_positive(self, "circle")
+        circle = self.circle or _CIRCLES.get((spec.unit or "°").removesuffix("s"))
+        if circle is None:
+            raise ValueError(f"give the size of a whole turn in {spec.unit}, as Angle(circle=...)")
+        return _estimator(name, spec, self, circle)
+
+
+def _estimator(name: str, spec: Estimate, kind: Level | Angle, circle: float) -> Estimator:
+    require_positive(kind, "process_noise", or_zero=True)
+    if kind.learner is not None:
+        require_level_learner(kind.learner)
+    if spec.learn:
+        return LearnedLevel(name, spec, kind.process_noise, kind.learner, circle)
+    if kind.process_noise is None:
+        raise ValueError("with `learn` off, this estimate needs `process_noise`")
+    return TextbookLevel(name, spec, kind.process_noise, kind.learner, circle)

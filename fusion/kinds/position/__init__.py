@@ -1,0 +1,1 @@
+"""A moving point in two or three dimensions."""

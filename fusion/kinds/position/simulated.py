@@ -1,0 +1,76 @@
+"""A position, beside least squares on each sensor's latest reading."""
+
+import math
+from typing import Any, Final
+
+import numpy as np
+
+from fusion.engine.record import Record
+from fusion.filtering.geodesy import to_geodetic, to_local
+from fusion.kinds.position.geometry import OF_SPEED, View
+from fusion.simulation.scenario import Scenario
+from fusion.simulation.signals import Array
+from fusion.simulation.subjects.base import Subject, held
+
+# The 95% points of χ² with two and three degrees of freedom.
+_CHI_SQUARED_95: Final = {2: 5.991, 3: 7.815}
+# Least squares starts from its last answer, from which this many Gauss-Newton steps are enough.
+_STEPS: Final = 2
+
+
+class Simulated(Subject):
+    def __init__(self, scenario: Scenario) -> None:
+        super().__init__(scenario)
+        self.size = len(scenario.path)
+        self.views = {name: View(s.measures, self.size) for name, s in self.estimate.to_engine().sensors.items()}
+        origin = scenario.estimate.get("origin")
+        self.origin = None if origin is None else [*origin, 0.0][:3]
+        self.velocity = np.empty(0)
+
+    def truth(self, times: Array, rng: np.random.Generator) -> Array:
+        places = np.array([axis.sample(times, rng) for axis in self.scenario.path]).T
+        smooth = places - np.array([axis.jumps(times) for axis in self.scenario.path]).T
+        self.velocity = np.gradient(smooth, times, axis=0) if len(times) > 1 else np.zeros_like(places)
+        return places
+
+    def read(self, sensor: str, times: Array, truth: Array, ticks: Any, rng: np.random.Generator) -> Array:
+        view, states = self.views[sensor], np.c_[truth, self.velocity][ticks].tolist()
+        exact = np.array([[-row.residual for row in view.rows([0.0] * view.size, state)] for state in states])
+        exact = exact.reshape(len(states), view.size) / self._scale(sensor)
+        return self.scenario.sensors[sensor].read(times[ticks], exact[:, 0] if view.size == 1 else exact, rng)
+
+    def _scale(self, sensor: str) -> float:
+        return self.estimate.units(sensor).scale
+
+    def payload(self, sensor: str, reading: Any) -> Any:
+        return to_geodetic(reading, self.origin) if self.origin and self.views[sensor].quantity == "gnss" else reading
+
+    def answer(self, record: Record) -> Any:
+        if self.origin is None or not isinstance(record.value, tuple):
+            return record.value
+        return to_local(list(record.value), self.origin, self.size)
+
+    def doubt(self, record: Record) -> Any:
+        return record.details.get("covariance")
+
+    def covers(self, answers: Array, doubts: Array, truth: Array) -> Any:
+        miss = answers - truth
+        precisions = np.linalg.pinv(np.nan_to_num(doubts))
+        inside = np.einsum("ti,tij,tj->t", miss, precisions, miss) <= _CHI_SQUARED_95[self.size]
+        return inside & ~np.isnan(doubts[:, 0, 0])
+
+    def baselines(self, times: Array, truth: Array, readings: dict[str, Array], first_scored: int) -> dict[str, Array]:
+        """It is told where the point starts and each sensor's healthy noise, and believes every reading."""
+        placing = [name for name, view in self.views.items() if view.quantity not in OF_SPEED]
+        latest = {name: (self._scale(name) * held(readings[name])).reshape(len(times), -1).tolist() for name in placing}
+        noises = {name: self._scale(name) * self.scenario.sensors[name].noise for name in placing}
+        weights = {name: 1 / (noise or max(noises.values()) or 1.0) for name, noise in noises.items()}
+        place, answers = truth[0], np.empty_like(truth)
+        for tick in range(len(times)):
+            heard = [name for name in placing if not math.isnan(latest[name][tick][0])]
+            for _ in range(_STEPS if heard else 0):
+                rows = [(weights[n], row) for n in heard for row in self.views[n].rows(latest[n][tick], place.tolist())]
+                slopes = [[weight * dict(row.slopes).get(i, 0.0) for i in range(self.size)] for weight, row in rows]
+                place = place + np.linalg.lstsq(slopes, [weight * row.residual for weight, row in rows], rcond=1e-3)[0]
+            answers[tick] = place
+        return {"least squares": answers}

@@ -1,0 +1,1 @@
+"""An estimate whose sensors are other estimates' records."""

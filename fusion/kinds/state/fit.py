@@ -1,0 +1,104 @@
+"""Fits a state: how long each state lasts, what each sensor says, and how seriously to take it."""
+
+from collections.abc import Sequence
+from typing import Final, cast
+
+import numpy as np
+
+from fusion.confidence.arrays import Array
+from fusion.engine.observation import Observation
+from fusion.engine.record import rfc3339
+from fusion.kinds.state.chain import Chain
+from fusion.kinds.state.config import EVIDENCE_KEYS, Config
+from fusion.kinds.state.evidence import Reading, position_among
+from fusion.kinds.state.fit_confidence import Track, choose_confidence
+from fusion.kinds.state.fit_likelihoods import choose_model, keys_of
+from fusion.kinds.state.learners import StateLearner
+from fusion.runtime.errors import InputError
+from fusion.runtime.fitting.labelled import LEAST_READINGS, Fitted, Indices, Labelled, rounded, times_of
+from fusion.runtime.tally import log
+from fusion.trust.presence import TIMEOUT_PERIODS
+
+_UNITS_OF_TIME: Final = (("d", 86400.0), ("h", 3600.0), ("m", 60.0), ("s", 1.0))
+
+
+def _index(label: Observation, states: Sequence[str]) -> int:
+    """A name, or else a place in the list from 0, where off is 0 and on is 1. No value is −1."""
+    if label.value is None:
+        return -1
+    value = cast(Reading, label.value)
+    for names in (states, [str(place) for place in range(len(states))]):
+        try:
+            return position_among(value, names)
+        except ValueError:
+            continue
+    raise InputError(f"--truth: {value!r}, at {rfc3339(label.time)}, is not one of the states: {', '.join(states)}")
+
+
+class Truth:
+    """The true state at any time. A label holds until the next, so a log may give every row's or only the changes."""
+
+    def __init__(self, labels: list[Observation], states: Sequence[str]) -> None:
+        known: dict[object, int] = {}
+        for label in labels:
+            if label.value not in known:
+                known[label.value] = _index(label, states)
+        self.times, self.indices = times_of(labels), np.array([known[label.value] for label in labels])
+        gaps = np.diff(self.times)
+        repeats = gaps[(np.diff(self.indices) == 0) & (gaps > 0)]
+        # Where labels mostly repeat they come at a pace, and a long gap is an outage.
+        self.reach = TIMEOUT_PERIODS * float(np.median(repeats)) if 2 * len(repeats) > (gaps > 0).sum() else np.inf
+
+    def at(self, times: Array) -> Indices:
+        last = np.searchsorted(self.times, times, side="right") - 1
+        return np.where((last >= 0) & (times - self.times[last] <= self.reach), self.indices[last], -1)
+
+    def stays(self, count: int, end: float) -> tuple[Array, Array]:
+        """The time spent in each state, and how often each was left."""
+        spans, following = np.diff(self.times, append=max(end, self.times[-1])), np.append(self.indices[1:], -1)
+        watched = (self.indices >= 0) & (spans <= self.reach)
+        left = watched & (following >= 0) & (following != self.indices)
+        spent = np.bincount(self.indices[watched], spans[watched], count)
+        return spent.astype(np.float64), np.bincount(self.indices[left], minlength=count).astype(np.float64)
+
+
+def _duration(seconds: float) -> str | float:
+    for unit, length in _UNITS_OF_TIME:
+        if seconds >= 2 * length:
+            return f"{rounded(seconds / length):f}".rstrip("0").rstrip(".") + unit
+    return rounded(seconds)
+
+
+def fit_state(labelled: Labelled, config: Config) -> Fitted:
+    states, truth = config.states, Truth(labelled.truth, config.states)
+    end = max((readings[-1].time for readings in labelled.readings.values() if readings), default=0.0)
+    spent, departures = truth.stays(len(states), end)
+    unseen = [state for state, time in zip(states, spent, strict=True) if time == 0]
+    if unseen:
+        raise InputError(f"--truth: the log spends no time in {', '.join(unseen)}; a fit needs to see every state")
+    prior, dwell = [rounded(time / spent.sum()) for time in spent], (spent / departures.clip(1)).tolist()
+    fitted = Fitted({"prior": prior, "dwell": dict(zip(states, map(_duration, dwell), strict=True))})
+
+    tracks: dict[str, Track] = {}
+    for sensor, readings in labelled.readings.items():
+        times = times_of(readings)
+        actual = truth.at(times)
+        values = [cast(Reading, readings[index].value) for index in np.flatnonzero(actual >= 0).tolist()]
+        if len(values) < LEAST_READINGS:
+            log.warning("%s has only %d readings beside the truth, so it is left as it was", sensor, len(values))
+        elif model := choose_model(values, actual[actual >= 0], states):
+            fitted.sensors[sensor] = {key: None for group in EVIDENCE_KEYS for key in group} | keys_of(model.evidence)
+            tracks[sensor] = Track(times[actual >= 0], model.held_out)
+        else:
+            log.warning("%s never changes, or sends free text, so its trust is set to 0", sensor)
+            fitted.sensors[sensor] = {"trust": 0}
+    if not tracks:
+        return Fitted()
+
+    instants = np.unique(np.concatenate([track.times for track in tracks.values()]))
+    learner, chain = StateLearner(config.engine_kind().learner), Chain((spent / spent.sum()).tolist(), dwell)
+    trusts, doubt = choose_confidence(list(tracks.values()), instants, truth.at(instants), chain, learner)
+    fitted.estimate["doubt"] = doubt or None
+    for sensor, trust in zip(tracks, trusts, strict=True):
+        fitted.sensors[sensor]["trust"] = trust
+    return fitted

@@ -1,1 +1,0 @@
-"""How a quantity moves and is measured."""

@@ -1,0 +1,108 @@
+"""What is known of each source's link: its outages, the packets that it may deliver again, and who depends on it."""
+
+import zlib
+from dataclasses import dataclass, field, replace
+from typing import Any, Final
+
+from fusion.engine.record import Event, Output, Record, SensorReport, SensorStatus, Status
+from fusion.runtime.adapters import Message
+from fusion.runtime.journal.clocks import MOST_CLOCKS
+from fusion.runtime.journal.inputs import LinkState
+
+BROKER: Final = "mqtt"
+# Only an unacknowledged packet comes again. A broker is asked for at most this many at a time.
+MOST_UNACKNOWLEDGED: Final = 1_000
+# After an outage, sensors need about as long again to be heard, and seldom longer than this.
+LONGEST_RECOVERY: Final = 300.0
+
+
+@dataclass(slots=True)
+class Link:
+    state: LinkState = "up"
+    heard: float = 0.0
+    lost: float = 0.0  # the start of the last outage
+    back: float = 0.0  # and its end
+    packets: dict[int, int] = field(default_factory=dict)  # a checksum of each recent one, oldest first
+
+    def change(self, state: LinkState, time: float) -> None:
+        if state == "down" and self.state == "up":
+            self.lost = max(time, self.heard)
+        if state != "down" and self.state == "down":
+            self.back = time
+        self.state = state
+
+    def has_delivered(self, message: Message) -> bool:
+        """Remembers the packet, and tells whether this is a second delivery of it."""
+        checksum = zlib.crc32(message.payload, zlib.crc32(message.topic.encode("utf-8", "surrogatepass")))
+        known = self.packets.pop(message.packet, None)
+        self.packets[message.packet] = checksum
+        if len(self.packets) > 2 * MOST_UNACKNOWLEDGED:
+            self.packets = dict(list(self.packets.items())[-MOST_UNACKNOWLEDGED:])
+        return message.redelivered and known == checksum
+
+    def explains_silence(self, now: float) -> bool:
+        return self.state != "up" or now < self.back + min(self.back - self.lost, LONGEST_RECOVERY)
+
+
+class Links:
+    def __init__(self) -> None:
+        self.by_source: dict[str, Link] = {}
+        self._local: dict[str, str] = {}  # the source of each sensor that is not heard through the broker
+
+    def __getitem__(self, source: str) -> Link:
+        if source not in self.by_source:
+            self.by_source[source] = Link()
+        return self.by_source[source]
+
+    def carries(self, source: str, sensor: str) -> None:
+        if len(self._local) < MOST_CLOCKS:
+            self._local[sensor] = source
+
+    def blame(self, outputs: list[Output], now: float) -> list[Output]:
+        """Rewords staleness that an outage explains. The status stays, since the readings are missing all the same."""
+        causes = {}
+        for source, link in self.by_source.items():
+            if link.explains_silence(now):
+                peer = "the broker" if source == BROKER else source
+                causes[source] = f"the link to {peer} {'is' if link.state == 'down' else 'was'} down"
+        if not causes:
+            return outputs
+
+        def cause(estimate: str, sensor: str) -> str | None:
+            return causes.get(self._local.get(f"{estimate}.{sensor}", BROKER))
+
+        def reworded(estimate: str, sensor: str, report: SensorReport) -> SensorReport:
+            why = report.status is SensorStatus.STALE and cause(estimate, sensor)
+            return replace(report, reason=f"has not been heard because {why}") if why else report
+
+        blamed: list[Output] = []
+        reasons: dict[str, str | None] = {}
+        for item in outputs:
+            if isinstance(item, Record):
+                sensors = {name: reworded(item.estimate, name, report) for name, report in item.sensors.items()}
+                reason = item.reason
+                if item.status is Status.STALE:
+                    reason = next(filter(None, (cause(item.estimate, name) for name in sensors)), reason)
+                reasons[item.estimate] = reason
+                item = replace(item, sensors=sensors, reason=reason)
+            elif isinstance(item, Event) and item.status == Status.STALE:
+                if item.sensor is None:
+                    item = replace(item, reason=reasons.get(item.estimate) or item.reason)
+                elif why := cause(item.estimate, item.sensor):
+                    item = replace(item, reason=f"has not been heard because {why}")
+            blamed.append(item)
+        return blamed
+
+    def save(self) -> dict[str, Any]:
+        links = {
+            source: [link.state, link.heard, link.lost, link.back, list(link.packets.items())]
+            for source, link in self.by_source.items()
+        }
+        return {"sources": links, "local": dict(self._local)}
+
+    def load(self, saved: dict[str, Any]) -> None:
+        self._local = dict(saved["local"])
+        self.by_source = {
+            source: Link(state, heard, lost, back, dict(packets))
+            for source, (state, heard, lost, back, packets) in saved["sources"].items()
+        }

@@ -1,0 +1,1 @@
+"""The daemon and the adapters that it runs."""

@@ -1,0 +1,87 @@
+"""The configuration that a replay takes when it is given none."""
+
+import json
+import re
+from typing import Any, Final
+
+from fusion.runtime.adapters import Message
+from fusion.runtime.config import Config
+from fusion.runtime.config.loading import validate
+from fusion.runtime.errors import InputError
+from fusion.runtime.offline.headings import folded, listed
+from fusion.runtime.offline.logs import Logs
+from fusion.runtime.offline.quantities import matching, quantity, require_one_quantity
+from fusion.runtime.tally import log
+from fusion.runtime.values import leaves, parse_value
+
+# Numbers that count or label rows. They are fused only where --sensors names them.
+_BOOKKEEPING: Final = re.compile(
+    r"#|no\.?|nr\.?|(?:entry|feed|mote|row)?id|index|row|record|seq|sequence|reading#|unnamed:\d+|label"
+)
+_SCALE_IN_NAME: Final = re.compile(r".*[ _.-](?:deg)?(c|f|celsius|fahrenheit)", re.IGNORECASE)
+
+
+def default_config(logs: Logs, pattern: str | None = None) -> Config:
+    """One estimate, `value`, of the log's sensors that match the pattern."""
+    fixes = [name for name, sensor in logs.sensors.items() if _is_a_fix(name, sensor.example)]
+    sensors: dict[str, dict[str, Any]] = {name: {"unit": s.unit} for name, s in logs.sensors.items() if s.numeric}
+    for topic, messages in logs.topics.items():
+        sensors.update(_numbers_on(topic, messages))
+    if positions := matching(fixes, pattern or "*"):
+        log.info("fusing %s", listed(positions))
+        estimate = {"kind": "position", "sensors": {name: {"measures": "gnss"} for name in positions}}
+        return validate(Config, {"estimates": {"value": estimate}})
+    if not sensors:
+        found = listed([*logs.sensors, *logs.topics])
+        raise InputError(
+            f"the log has no numeric readings, only {found}; to fuse states or positions, describe them with -c"
+            if found
+            else "the log has no readings to replay; it needs rows that each have a time and a value"
+        )
+    names = matching(sensors, pattern or "*")
+    taken = [name for name in names if not _BOOKKEEPING.fullmatch(folded(name))] or names
+    if not taken:
+        raise InputError(f"no sensor matches {pattern!r}; the log has {listed(sorted([*sensors, *fixes]))}")
+    if pattern and "," in pattern and pattern not in sensors:
+        for glob in pattern.split(","):
+            if glob.strip() and not matching(sensors, glob):
+                log.warning("no sensor matches %r", glob.strip())
+    for name, unit in _scales_in_names([name for name in taken if not sensors[name].get("unit")]).items():
+        log.info("took %s to be in %s, by its name", name, unit)
+        sensors[name]["unit"] = unit
+    require_one_quantity({name: sensors[name].get("unit") for name in taken})
+    log.info("fusing %s", listed(taken))
+    angular = all(quantity(name) == "direction" and sensors[name].get("unit") in ("°", "deg") for name in taken)
+    estimate = {"kind": "angle" if angular else "level", "sensors": {name: sensors[name] for name in taken}}
+    return validate(Config, {"estimates": {"value": estimate}})
+
+
+def _scales_in_names(names: list[str]) -> dict[str, str]:
+    """The units of `temp_c` and `temp_f`. Beside `temp_a`, or alone, such a letter may only label a probe."""
+    scales = {
+        name: f"°{found[1][0].upper()}"
+        for name in names
+        if quantity(name) == "temperature" and (found := _SCALE_IN_NAME.fullmatch(name))
+    }
+    return scales if len(scales) == len(names) and len(set(scales.values())) > 1 else {}
+
+
+def _is_a_fix(name: str, example: Any) -> bool:
+    return name.rpartition(":")[2] == "position" and isinstance(example, tuple)
+
+
+def _numbers_on(topic: str, messages: list[Message]) -> dict[str, dict[str, Any]]:
+    """A sensor for a bare number or an annotated observation, or else for each number in the JSON."""
+    found: dict[str, dict[str, Any]] = {}
+    for message in messages if topic and not set(topic) & set("+#{}\0") else ():
+        text = message.payload.decode("utf-8-sig", "replace")
+        try:
+            document = json.loads(text) if text.lstrip().startswith("{") else {"value": parse_value(text)}
+            numbers = [field for field, value in leaves(document) if type(value) in (int, float)]
+        except (ValueError, RecursionError):
+            continue
+        if "value" in numbers:
+            found[topic] = {"topic": topic}
+        else:
+            found.update({f"{topic}.{field}": {"topic": topic, "field": field} for field in numbers if field})
+    return found

@@ -1,0 +1,1 @@
+"""From messages and samples to observations."""

@@ -1,0 +1,233 @@
+"""Turns messages and logged samples into observations, as the configuration says."""
+
+from collections import OrderedDict
+from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Any, Final
+
+from fusion.engine.fleet import is_in_shard, key_objection
+from fusion.engine.observation import Observation
+from fusion.runtime.adapters import Decoder, Message, Sample, load_plugin
+from fusion.runtime.config import Config
+from fusion.runtime.config.estimate import SensorConfig
+from fusion.runtime.config.placeholders import ColumnPattern, TopicPattern, filled, subscription
+from fusion.runtime.routing.topics import TopicIndex, without_covered
+from fusion.runtime.tally import Tally
+from fusion.runtime.units import Conversion, conversion
+
+# Joins the names of the columns that make up one reading, such as x and y.
+COLUMN_JOINER: Final = "\x1f"
+# Keys that a full fleet turns away need decoders too, and should not push out those of its members.
+DECODERS_PER_PLACE: Final = 2
+# Names in a log whose routes are remembered: ten for each member of the largest fleet.
+MOST_NAMES_KEPT: Final = 100_000
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    """The way to one sensor of one estimate."""
+
+    estimate: str
+    sensor: str
+    config: SensorConfig
+    unit: str | None
+    units: Conversion
+
+
+class _Listener:
+    """A sensor's decoders, by estimate: its one, or in a fleet one for each of the keys that were heard last."""
+
+    def __init__(self, route: Route, keys: Sequence[str], most: int) -> None:
+        self.route, self.keys, self._most = route, keys, most
+        self._format = load_plugin("fusion.formats", route.config.format)
+        decoder: Decoder = self._format(route.config)
+        self.topics = list(decoder.topics)
+        self.decoders: OrderedDict[str, tuple[Route, Decoder]] = OrderedDict()
+        if not keys:
+            self.decoders[route.estimate] = route, decoder
+
+    def values_of(self, estimate: str) -> dict[str, str]:
+        return dict(zip(self.keys, estimate[len(self.route.estimate) + 1 :].split("/"), strict=False))
+
+    def decoder(self, estimate: str) -> tuple[Route, Decoder]:
+        if estimate in self.decoders:
+            self.decoders.move_to_end(estimate)
+        else:
+            sensor, values = self.route.config, self.values_of(estimate)
+            own = sensor.model_copy(update={key: filled(topic, values) for key, topic in sensor.topic_keys().items()})
+            self.decoders[estimate] = replace(self.route, estimate=estimate), self._format(own)
+            if len(self.decoders) > self._most:
+                self.decoders.popitem(last=False)
+        return self.decoders[estimate]
+
+    def identity(self) -> list[str | None]:
+        """A decoder's state holds as long as these do."""
+        return [self.route.estimate, self.route.sensor, self.route.config.format, self.route.config.topic]
+
+
+class Router:
+    """`topics` are the filters to subscribe to. `by_column` has the routes that are not a fleet's."""
+
+    def __init__(self, config: Config, tally: Tally) -> None:
+        self.tally = tally
+        self.by_column: dict[str, list[Route]] = {}
+        self._config = config
+        self._shard = config.own_part()
+        self._listeners: list[_Listener] = []
+        self._index: TopicIndex[tuple[int, TopicPattern | None]] = TopicIndex()
+        self._fleet_columns: list[tuple[tuple[str, ...], ColumnPattern, Route, Sequence[str]]] = []
+        self._found_topics: dict[str, list[tuple[Route, Decoder]]] = {}  # those that no fleet hears
+        self._found_columns: dict[str, Sequence[Route]] = {}
+        for estimate_name, estimate in config.own_estimates().items():
+            keys = estimate.placeholders()
+            for name, sensor in estimate.sensors.items():
+                route = Route(estimate_name, name, sensor, estimate.engine_unit(name), estimate.units(name))
+                columns = estimate.columns(name)
+                if keys:
+                    self._fleet_columns.append((columns, ColumnPattern(COLUMN_JOINER.join(columns)), route, keys))
+                else:
+                    self.by_column.setdefault(COLUMN_JOINER.join(columns), []).append(route)
+                if sensor.topic is not None:
+                    self._listen(_Listener(route, keys, DECODERS_PER_PLACE * estimate.fleet.limit))
+        self._spelled_out = {topic: None for listener in self._listeners for topic in listener.topics}
+        self.topics = without_covered(map(subscription, self._spelled_out))
+
+    def _listen(self, listener: _Listener) -> None:
+        for topic in listener.topics:
+            self._index.add(subscription(topic), (len(self._listeners), TopicPattern(topic) if listener.keys else None))
+        self._listeners.append(listener)
+
+    def from_message(self, message: Message) -> list[Observation]:
+        observations = []
+        for route, decoder in self._found_topics.get(message.topic) or self._hearers(message.topic):
+            try:
+                samples = list(decoder.decode(message))
+            except (ValueError, RecursionError) as error:
+                self.tally.read += 1
+                self.tally.skip("malformed", message.topic, str(error))
+                continue
+            for sample in samples:
+                if message.retained and sample.time is None and not sample.offline:
+                    self.tally.read += 1
+                    self.tally.skip("retained, of unknown age")
+                else:
+                    observations += self._observe(route, sample, message.received, message.topic)
+        return observations
+
+    def _hearers(self, topic: str) -> list[tuple[Route, Decoder]]:
+        # By listener, so that one whose filters overlap hears a message once.
+        hearers: dict[tuple[int, str], tuple[Route, Decoder]] = {}
+        matches = self._index.matching(topic)
+        for number, pattern in matches:
+            listener = self._listeners[number]
+            for estimate in [listener.route.estimate] if pattern is None else self._members(listener, pattern, topic):
+                hearers[number, estimate] = listener.decoder(estimate)
+        found = list(hearers.values())
+        # Topics under a wildcard may never repeat, so only those that the configuration spells out are remembered.
+        if topic in self._spelled_out and all(pattern is None for _, pattern in matches):
+            self._found_topics[topic] = found
+        return found
+
+    def _members(self, listener: _Listener, pattern: TopicPattern, topic: str) -> list[str]:
+        values = pattern.values(topic)
+        if values is None:
+            return []
+        if len(values) < len(listener.keys):  # a topic that many members share, such as their gateway's last will
+            return [name for name in listener.decoders if values.items() <= listener.values_of(name).items()]
+        member = self._member(listener.route, listener.keys, values, topic)
+        return [] if member is None else [member]
+
+    def _member(self, route: Route, keys: Sequence[str], values: Mapping[str, str], place: str) -> str | None:
+        """`NAME/KEY`, unless the key is unsafe or belongs to another shard."""
+        member = route.estimate
+        for key in keys:
+            objection = key_objection(values[key])
+            if objection is not None:
+                self.tally.skip("bad key", place, objection)
+                return None
+            member += f"/{values[key]}"
+        return member if is_in_shard(member, self._shard) else None
+
+    def routes_for(self, name: str) -> Sequence[Route]:
+        """Where a log's column goes, or several joined by `COLUMN_JOINER`."""
+        if not self._fleet_columns:
+            return self.by_column.get(name, ())
+        if name not in self._found_columns:
+            if len(self._found_columns) >= MOST_NAMES_KEPT:
+                self._found_columns.clear()
+            self._found_columns[name] = routes = list(self.by_column.get(name, ()))
+            for _, pattern, route, keys in self._fleet_columns:
+                values = pattern.values(name)
+                member = None if values is None else self._member(route, keys, values, f"column {name}")
+                if member is not None:
+                    routes.append(replace(route, estimate=member))
+        return self._found_columns[name]
+
+    def fleet_columns(self, names: Iterable[str]) -> list[tuple[str, ...]]:
+        """The columns of each reading that fleets would take from a log with these names."""
+        firsts = [(ColumnPattern(columns[0]), columns[1:]) for columns, *_ in self._fleet_columns]
+        found = [
+            (name, *(filled(column, values) for column in others))
+            for name in names
+            for pattern, others in firsts
+            if (values := pattern.values(name)) is not None
+        ]
+        return list(dict.fromkeys(found))
+
+    def from_sample(self, sample: Sample) -> list[Observation]:
+        routes = self.routes_for(sample.name)
+        return [seen for route in routes for seen in self._observe(route, sample, 0.0, sample.place)]
+
+    def _observe(self, route: Route, sample: Sample, arrival: float, place: str) -> list[Observation]:
+        time = arrival if sample.time is None else sample.time
+        if sample.offline:
+            return [Observation(route.sensor, None, time, estimate=route.estimate, offline=True)]
+        self.tally.read += 1
+        if sample.repeat:
+            self.tally.skip("repeat")
+            return []
+        origin = sample.provenance
+        if origin is not None:
+            if self._config.topic_of(route.estimate) in (place, *origin.via):
+                self.tally.skip("loop", place, f"this record was made from {route.estimate}, so it cannot feed it")
+                return []
+            origin = replace(origin, via=(*origin.via, place))
+        value, units = None, route.units
+        if sample.value is None or sample.value in route.config.invalid:
+            self.tally.skip("no value", place if origin is None else "", f"from {route.sensor}")
+        else:
+            try:
+                if sample.unit is not None and route.config.unit is None:
+                    units = conversion(sample.unit, route.unit)
+                value = route.config.interpret(sample.value, units)
+            except (ValueError, OverflowError) as error:
+                self.tally.skip("malformed", place, f"{route.sensor}: {error}")
+        sd = None if sample.sd is None else sample.sd * units.scale
+        covariance = sample.covariance and tuple(tuple(c * units.scale**2 for c in row) for row in sample.covariance)
+        if origin is not None and origin.velocity is not None:
+            origin = replace(origin, velocity=tuple(speed * units.scale for speed in origin.velocity))
+        try:
+            return [Observation(route.sensor, value, time, sd, sample.trust, route.estimate, covariance, origin)]
+        except ValueError as error:
+            self.tally.skip("malformed", place, f"{route.sensor}: {error}")
+            return []
+
+    def save(self) -> list[Any]:
+        """What the decoders remember, as JSON data."""
+        saved = []
+        for listener in self._listeners:
+            states = [[name, getattr(decoder, "state", None)] for name, (_, decoder) in listener.decoders.items()]
+            if listener.keys or states[0][1] is not None:
+                saved.append([listener.identity(), deepcopy(states)])
+        return saved
+
+    def load(self, saved: Sequence[Any]) -> None:
+        """Takes over what `save` gave, for each sensor that still has the same topic and format."""
+        states = {tuple(identity): held for identity, held in saved}
+        for listener in self._listeners:
+            for estimate, state in states.get(tuple(listener.identity()), ()):
+                if is_in_shard(estimate, self._shard):
+                    decoder: Any = listener.decoder(estimate)[1]
+                    if state is not None:
+                        decoder.state = deepcopy(state)
