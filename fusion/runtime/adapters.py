@@ -6,19 +6,18 @@ Each protocol has an entry-point group, through which the built-in adapters and 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
-from functools import cache
-from importlib.metadata import EntryPoint, entry_points
-from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Protocol
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Protocol, TypeAlias
 
 from fusion.engine.observation import Provenance
 from fusion.engine.record import Event, Record
-from fusion.runtime.errors import InputError, suggestion
 from fusion.runtime.tally import Tally, log
 
 if TYPE_CHECKING:
     from fusion.runtime.config.inputs import SensorInput
 
 __all__ = ["Decoder", "Inbox", "LogOptions", "LogReader", "Message", "Outbox", "Readings", "Sample", "Sink", "Source"]
+
+Acknowledgement: TypeAlias = Callable[[], object]
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +57,7 @@ class Sample:
 
 
 class Inbox(Protocol):
-    async def put(self, message: Message, acknowledge: Callable[[], object] | None = None) -> None:
+    async def put(self, message: Message, acknowledge: Acknowledgement | None = None) -> None:
         """Hands a message to the daemon, waiting while its queue is full.
 
         The daemon calls `acknowledge`, in order of arrival, once the message is as safe as it can make it.
@@ -152,15 +151,3 @@ class LogReader(Protocol):
 
         The file can seek and is already decompressed. It may be read more than once, and must give the same each time.
         """
-
-
-@cache
-def installed(group: str) -> dict[str, EntryPoint]:
-    return {entry.name: entry for entry in entry_points(group=group)}
-
-
-def load_plugin(group: str, name: str) -> Any:
-    """Imports an adapter only when it is used."""
-    if name not in installed(group):
-        raise InputError(f"{name!r} is not among the installed {group}; {suggestion(name, installed(group))}")
-    return installed(group)[name].load()

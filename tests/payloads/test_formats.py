@@ -9,14 +9,15 @@ from operator import xor
 import pytest
 from pytest import approx
 
-from fusion.runtime.adapters import Message, installed, load_plugin
+from fusion.runtime.adapters import Message
 from fusion.runtime.config import Config
 from fusion.runtime.config.inputs import SensorInput
 from fusion.runtime.config.loading import validate
 from fusion.runtime.errors import InputError
+from fusion.runtime.plugins import installed, load_plugin
 from fusion.runtime.routing.router import Router
-from fusion.runtime.routing.topics import topic_matches
 from fusion.runtime.tally import Tally
+from fusion.runtime.topics import topic_matches
 from fusion_adapters.payloads import parse_json
 from fusion_adapters.payloads.documents import DEEPEST_NESTING
 from fusion_adapters.payloads.line_protocol import Point, parse_line

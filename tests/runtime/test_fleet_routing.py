@@ -4,14 +4,13 @@ import json
 import pytest
 from paho.mqtt.client import topic_matches_sub
 
-from fusion.runtime import routing
 from fusion.runtime.adapters import Message, Sample
 from fusion.runtime.config import Config
 from fusion.runtime.config.loading import validate
 from fusion.runtime.errors import InputError
 from fusion.runtime.routing.router import Router
-from fusion.runtime.routing.topics import TopicIndex, without_covered
 from fusion.runtime.tally import Tally
+from fusion.runtime.topics import TopicIndex, without_covered
 
 
 def config(entry=None, root=None, **sensors):
@@ -79,7 +78,7 @@ class Counting:
 
 
 def test_each_member_has_its_own_decoder_which_is_saved_and_bounded(monkeypatch):
-    monkeypatch.setattr(routing, "load_plugin", lambda group, name: Counting)
+    monkeypatch.setattr("fusion.runtime.routing.router.load_plugin", lambda group, name: Counting)
     settings = config({"fleet": {"limit": 1}}, a={"topic": "t/{tag}"})
     router, restored = Router(settings, Tally()), Router(settings, Tally())
     for key in "xyyzy":

@@ -16,8 +16,8 @@ from fusion.runtime.config.fields import PositiveDuration, Section
 from fusion.runtime.config.inputs import LOCAL
 from fusion.runtime.config.loading import validate
 from fusion.runtime.routing.router import Router
-from fusion.runtime.routing.topics import topic_matches
 from fusion.runtime.tally import Tally
+from fusion.runtime.topics import topic_matches
 
 # The kernel gives at most one page.
 _LARGEST_FILE: Final = 4096

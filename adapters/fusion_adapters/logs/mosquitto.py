@@ -7,8 +7,8 @@ from typing import Any, BinaryIO, Final
 
 from fusion.runtime.adapters import LogOptions, Message
 from fusion.runtime.errors import InputError
-from fusion.runtime.routing.topics import topic_matches
 from fusion.runtime.tally import Tally
+from fusion.runtime.topics import topic_matches
 from fusion_adapters.logs import text
 from fusion_adapters.logs.clock import Clock
 from fusion_adapters.logs.documents import documents

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Final
 
-from fusion.runtime.adapters import Message, Sample, load_plugin
+from fusion.runtime.adapters import Message, Sample
 from fusion.runtime.config.inputs import LOCAL, SensorInput
+from fusion.runtime.plugins import load_plugin
 from fusion.runtime.tally import Tally
 from fusion_adapters.payloads.documents import ABSENT, Path, leaves, parse_json, pick, scalar
 from fusion_adapters.payloads.general import FieldDecoder, Part, text_of

@@ -11,8 +11,8 @@ from fusion.runtime.config.inputs import is_local
 from fusion.runtime.config.placeholders import subscription
 from fusion.runtime.live.supervision import surely_cancellable
 from fusion.runtime.routing.router import Router
-from fusion.runtime.routing.topics import TopicIndex, topic_matches, without_covered
 from fusion.runtime.tally import Tally
+from fusion.runtime.topics import TopicIndex, topic_matches, without_covered
 from fusion_adapters.survey.listening import listen
 
 _LONGEST_EXCERPT: Final = 120

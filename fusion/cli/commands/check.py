@@ -46,7 +46,7 @@ def command(
 
 def _listen(config: "Config", seconds: float, locally: bool) -> tuple[dict[tuple[str, str], str], list[str]]:
     """What was heard of each sensor, and remarks on the whole."""
-    from fusion.runtime.adapters import load_plugin
+    from fusion.runtime.plugins import load_plugin
     from fusion_adapters.survey.hearing import Hearing
 
     sources = {}

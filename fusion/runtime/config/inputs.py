@@ -7,9 +7,9 @@ from typing import Annotated, Any, Final, Self
 
 from pydantic import AfterValidator, BeforeValidator, field_validator, model_validator
 
-from fusion.runtime.adapters import installed, load_plugin
 from fusion.runtime.config.fields import Section
 from fusion.runtime.errors import suggestion
+from fusion.runtime.plugins import installed, load_plugin
 
 # Topics of sources on this machine. MQTT reserves a leading $, so no device on a broker can have one of these.
 LOCAL: Final = "$local/"

@@ -3,9 +3,9 @@
 from functools import cache
 from typing import Any, Final
 
-from fusion.runtime.adapters import installed
 from fusion.runtime.config.fields import KeyedError
 from fusion.runtime.errors import suggestion
+from fusion.runtime.plugins import installed
 
 GROUP: Final = "fusion.learners"
 

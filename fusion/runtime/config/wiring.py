@@ -7,7 +7,7 @@ from fusion.engine.fleet import fleet_of
 from fusion.runtime.config.estimate import EstimateConfig
 from fusion.runtime.config.fields import KeyedError
 from fusion.runtime.config.placeholders import subscription
-from fusion.runtime.routing.topics import TopicIndex
+from fusion.runtime.topics import TopicIndex
 
 
 def refuse_shared_names(estimates: Mapping[str, EstimateConfig]) -> None:

@@ -58,9 +58,9 @@ class DeviceClocks:
         self._clocks: dict[str, _Clock] = {}
 
     def believes(
-        self, name: str, time: float, arrival: float, lateness: float, deaf_since: float | None, is_outrun: bool
+        self, name: str, time: float, arrival: float, lateness: float, outage_began: float | None, is_outrun: bool
     ) -> bool:
-        """`deaf_since` is the start of the outage whose backlog is now arriving, if one is.
+        """`outage_began` is given while the backlog of an outage is arriving.
 
         A sensor `is_outrun` if it counts as stale because its lag puts it so far behind its peers.
         """
@@ -72,9 +72,9 @@ class DeviceClocks:
         lag = arrival - time
         if -AHEAD <= lag <= (clock.too_slow or max(lateness, DEFAULT_LATENESS)) and not is_outrun:
             clock.wrong, clock.lagging = False, 0
-        elif lag < 0 or time < min(clock.believed, deaf_since or arrival) - FAR_BEHIND:
+        elif lag < 0 or time < min(clock.believed, outage_began or arrival) - FAR_BEHIND:
             clock.wrong = True
-        elif deaf_since is not None:
+        elif outage_began is not None:
             clock.lagging = 0
         elif not clock.wrong:
             clock.wrong = self._keeps_lagging(clock, lag, arrival)
@@ -93,7 +93,7 @@ class DeviceClocks:
             )
         return False
 
-    def vouches_for(self, name: str, time: float, arrival: float) -> bool:
+    def believes_retained(self, name: str, time: float, arrival: float) -> bool:
         """Whether a retained reading's time can be taken. Its age is unknown, so it says nothing of the clock."""
         clock = self._clocks.get(name)
         return -AHEAD <= arrival - time <= FAR_BEHIND and not (clock and clock.wrong)

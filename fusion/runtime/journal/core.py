@@ -112,20 +112,20 @@ class Core:
     def _steady_time(self, observation: Observation, message: Message, link: Link) -> float | None:
         """When the reading was taken, or `None` if it may be old and nothing tells how old."""
         arrival = message.received - self.skew
-        deaf_since = link.lost if link.state == "catching up" else None
+        outage_began = link.lost if link.state == "catching up" else None
         if observation.time != message.received:
             estimate = observation.estimate or ""
             name, time = f"{estimate}.{observation.sensor}", observation.time - self.skew
             if message.retained:
-                if self._clocks.vouches_for(name, time, arrival):
+                if self._clocks.believes_retained(name, time, arrival):
                     return time
                 self.tally.skip("retained, of unknown age")
                 return None
             lateness = self.config.estimate_of(estimate).lateness
             is_outrun = self._is_outrun(estimate, observation.sensor, time, arrival)
-            if self._clocks.believes(name, time, arrival, lateness, deaf_since, is_outrun):
+            if self._clocks.believes(name, time, arrival, lateness, outage_began, is_outrun):
                 return time
-        if deaf_since is not None and arrival - deaf_since > self.config.limits.backlog:
+        if outage_began is not None and arrival - outage_began > self.config.limits.backlog:
             self.tally.skip("queued, of unknown age", message.topic, "it waited out an outage and has no usable time")
             return None
         return arrival
@@ -138,7 +138,7 @@ class Core:
 
     def _publishable(self, outputs: list[Output]) -> list[Record | Event]:
         published: list[Record | Event] = []
-        for output in self.links.blame(outputs, self.now) if outputs else ():
+        for output in self.links.explain_outages(outputs, self.now) if outputs else ():
             if isinstance(output, Skipped):
                 self.tally.note(replace(output, time=output.time + self.skew) if self.skew else output)
             elif not self.skew:

@@ -58,7 +58,7 @@ class Links:
         if len(self._local) < MOST_CLOCKS:
             self._local[sensor] = source
 
-    def blame(self, outputs: list[Output], now: float) -> list[Output]:
+    def explain_outages(self, outputs: list[Output], now: float) -> list[Output]:
         """Rewords staleness that an outage explains. The status stays, since the readings are missing all the same."""
         causes = {}
         for source, link in self.by_source.items():
@@ -75,7 +75,7 @@ class Links:
             why = report.status is SensorStatus.STALE and cause(estimate, sensor)
             return replace(report, reason=f"has not been heard because {why}") if why else report
 
-        blamed: list[Output] = []
+        explained: list[Output] = []
         reasons: dict[str, str | None] = {}
         for item in outputs:
             if isinstance(item, Record):
@@ -90,8 +90,8 @@ class Links:
                     item = replace(item, reason=reasons.get(item.estimate) or item.reason)
                 elif why := cause(item.estimate, item.sensor):
                     item = replace(item, reason=f"has not been heard because {why}")
-            blamed.append(item)
-        return blamed
+            explained.append(item)
+        return explained
 
     def save(self) -> dict[str, Any]:
         links = {

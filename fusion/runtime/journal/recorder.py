@@ -11,12 +11,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Final, NamedTuple
 
+from fusion.runtime.adapters import Acknowledgement
 from fusion.runtime.config.operation import StateConfig
 from fusion.runtime.errors import InputError
 from fusion.runtime.journal.core import Core
 from fusion.runtime.journal.inputs import Input, encode
 from fusion.runtime.journal.store import Kind, Row, Writer, is_damage, lock, unlock
-from fusion.runtime.live.intake import Acknowledgement
 from fusion.runtime.tally import log
 
 # What nobody waits for is gathered for this long, to spare a flash card.
@@ -70,7 +70,7 @@ class Recorder:
         self._client_id, self._lock, self._core = client_id, locked, core
         self._thread = ThreadPoolExecutor(1, "journal")
         self._writer: Writer | None = None
-        self._hole: str | None = None  # the thread's last failure: only a fresh snapshot may follow it
+        self._write_failure: str | None = None  # the thread's last failure: only a fresh snapshot may follow it
         self._damage: str | None = None  # and nothing may follow this
         self._rows: list[Row | _Snapshot] = []
         self._frames: list[bytes] = []
@@ -201,8 +201,8 @@ class Recorder:
 
     def _write(self, rows: list[Row | _Snapshot], settings: StateConfig) -> str | None:
         """Runs in the thread. Returns what went wrong, if anything."""
-        if self._damage or (self._hole and rows[0].kind is not Kind.FRESH_SNAPSHOT):
-            return self._damage or self._hole
+        if self._damage or (self._write_failure and rows[0].kind is not Kind.FRESH_SNAPSHOT):
+            return self._damage or self._write_failure
         try:
             if self._writer is None:
                 if self._lock is None:
@@ -216,10 +216,10 @@ class Recorder:
             self._close_writer()
             if isinstance(error, sqlite3.Error) and is_damage(error):
                 self._damage = f"the journal is damaged ({error}); move the folder away and restart"
-            self._hole = self._damage or (error.strerror if isinstance(error, OSError) else None) or str(error)
+            self._write_failure = self._damage or (error.strerror if isinstance(error, OSError) else None) or str(error)
         else:
-            self._hole = None
-        return self._hole
+            self._write_failure = None
+        return self._write_failure
 
     def _close_writer(self) -> None:
         if self._writer is not None:

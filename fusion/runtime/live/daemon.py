@@ -10,17 +10,16 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Final
 
-from fusion.engine.observation import Observation
 from fusion.engine.record import Event, Record
-from fusion.runtime.adapters import Sink, Source
+from fusion.runtime.adapters import Acknowledgement, Sink, Source
 from fusion.runtime.config import Config
 from fusion.runtime.errors import InputError, printable
 from fusion.runtime.journal.core import Core, declarations_of
 from fusion.runtime.journal.inputs import Input, LinkChange, Reload, Reset
 from fusion.runtime.journal.links import BROKER
 from fusion.runtime.live import systemd
-from fusion.runtime.live.intake import Acknowledgement, Intake, SourceInbox, jump_of, steady
-from fusion.runtime.live.running import Crew
+from fusion.runtime.live.intake import Intake, SourceInbox, jump_of, steady
+from fusion.runtime.live.running import RunningAdapters
 from fusion.runtime.tally import Tally, log
 
 if TYPE_CHECKING:
@@ -56,8 +55,8 @@ class Daemon:
         self._core = Core(config, self.tally)
         self._intake = Intake(config.limits, self.tally)
         self._recorder: Recorder | None = None
-        self._crew = Crew(self, self._inbox, sources or {}, sinks or {})
-        self._crew.open_outboxes(self._crew.build(config))  # which also refuses a bad table now
+        self._adapters = RunningAdapters(self, self._inbox, sources or {}, sinks or {})
+        self._adapters.open_outboxes(self._adapters.build(config))  # which also refuses a bad table now
         self._inboxes: dict[str, SourceInbox] = {}
         self._resumed_at = -math.inf
         self._reloading = asyncio.Lock()
@@ -66,10 +65,10 @@ class Daemon:
         """Runs until cancelled. Raises `InputError` for a state folder that must not be used."""
         if self._folder is not None:
             self._resume(self._folder)
-        self._core.hear = self._show
+        self._core.hear = self._adapters.show
         recording = None if self._recorder is None else asyncio.create_task(self._recorder.run())
         try:
-            await self._crew.adopt(self._crew.build(self._with_session(self._config)))
+            await self._adapters.switch_to(self._adapters.build(self._with_session(self._config)))
             systemd.notify("READY=1")
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._keep_time())
@@ -137,13 +136,13 @@ class Daemon:
         async with self._reloading:
             if config.state.folder != self._config.state.folder:
                 raise InputError("state.folder cannot change while the daemon runs; restart it")
-            plan = self._crew.build(self._with_session(config))
+            plan = self._adapters.build(self._with_session(config))
             self._drain()
             self._declare(config)
             self._config, self._intake.limits = config, config.limits
             if self._recorder is not None:
                 self._recorder.configure(config.state)
-            await self._crew.adopt(plan)
+            await self._adapters.switch_to(plan)
 
     def reset(self, estimate: str, sensor: str) -> None:
         """Forgets what was learned of a sensor. Raises `ValueError` if there is none of that name."""
@@ -165,7 +164,7 @@ class Daemon:
 
     def failures(self) -> dict[str, str]:
         """What is wrong with each part that is not working."""
-        failures = self._crew.failures()
+        failures = self._adapters.failures()
         if self._recorder is not None and self._recorder.failure is not None:
             failures["not recording"] = self._recorder.failure
         return failures
@@ -196,11 +195,8 @@ class Daemon:
             for acknowledge in acknowledgements:
                 acknowledge()
 
-    def _show(self, observations: Sequence[Observation]) -> None:
-        self._crew.tell("hear", observations)
-
     def _publish(self, outputs: list[Record | Event]) -> None:
-        self._crew.publish(outputs)
+        self._adapters.publish(outputs)
         for event in outputs:
             if isinstance(event, Event):
                 subject = event.estimate if event.sensor is None else f"{event.estimate}.{event.sensor}"
@@ -239,10 +235,10 @@ class Daemon:
         return self._inbox(BROKER).is_in_doubt()
 
     async def _stop(self, recording: asyncio.Task[None] | None) -> None:
-        await self._crew.stop("source")
+        await self._adapters.stop("source")
         self._intake.link(BROKER, "down")
         self._drain()
-        await self._crew.stop("sink", "health")
+        await self._adapters.stop("sink", "health")
         if recording is not None and self._recorder is not None:
             recording.cancel()
             await self._recorder.close()

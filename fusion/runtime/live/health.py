@@ -5,17 +5,15 @@ import contextlib
 import json
 from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Final
+from typing import Any, Final
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from fusion.engine.record import Status
 from fusion.runtime.config.operation import HealthConfig
+from fusion.runtime.live.status import DaemonStatus
 from fusion.runtime.tally import log
-
-if TYPE_CHECKING:
-    from fusion.runtime.live.daemon import Daemon
 
 # A probe or a scraper sends a few hundred bytes at once, and there are few of them.
 LONGEST_REQUEST: Final = 8_192
@@ -23,7 +21,7 @@ REQUEST_TIME: Final = 5.0
 MOST_CLIENTS: Final = 16
 
 
-def health(daemon: "Daemon") -> dict[str, Any]:
+def health(daemon: DaemonStatus) -> dict[str, Any]:
     """The daemon's own health. A faulty sensor is no reason to restart it, so sensors do not count."""
     problems = [f"{name}: {failure}" for name, failure in daemon.failures().items()]
     statuses = Counter(record.status.value for record in daemon.records())
@@ -31,7 +29,7 @@ def health(daemon: "Daemon") -> dict[str, Any]:
 
 
 class _Metrics:
-    def __init__(self, daemon: "Daemon") -> None:
+    def __init__(self, daemon: DaemonStatus) -> None:
         self._daemon = daemon
 
     def collect(self) -> Iterator[Metric]:
@@ -63,7 +61,7 @@ class _Metrics:
 
 
 class HealthServer:
-    def __init__(self, settings: HealthConfig, daemon: "Daemon") -> None:
+    def __init__(self, settings: HealthConfig, daemon: DaemonStatus) -> None:
         self._settings, self._daemon = settings, daemon
         self._registry = CollectorRegistry()
         self._registry.register(_Metrics(daemon))

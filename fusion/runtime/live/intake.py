@@ -1,18 +1,16 @@
-"""The daemon's front door: the host's clock, the limits on messages, and one bounded queue in order of arrival."""
+"""Takes what sources deliver: the host's clock, the limits on messages, and one bounded queue in order of arrival."""
 
 import asyncio
 import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Final, TypeAlias
+from typing import Final
 
-from fusion.runtime.adapters import Message
+from fusion.runtime.adapters import Acknowledgement, Message
 from fusion.runtime.config.operation import LimitsConfig
 from fusion.runtime.journal.inputs import Batch, Input, Jump, LinkChange, LinkState
 from fusion.runtime.tally import Tally
-
-Acknowledgement: TypeAlias = Callable[[], object]
 
 # What may wait for the engine before sources are made to wait.
 MOST_MESSAGES: Final = 1_000
@@ -49,7 +47,7 @@ class Intake:
         self._batch_source: str | None = None
         self._count = self._bytes = 0
         self._offset = time.time() - steady()
-        self._paid_until: dict[str, float] = {}  # by topic: when its messages so far would have been due
+        self._due_until: dict[str, float] = {}  # by topic: when its messages so far would have been due
         self._held: dict[str, tuple[str, Message]] = {}
 
     def now(self) -> float:
@@ -106,17 +104,17 @@ class Intake:
             del self._held[topic]
             self._tally.skip("too frequent", topic, f"`limits.rate` is {self.limits.rate:g} a second")
         # A backlog comes as fast as it is read, which says nothing of how fast it was sent.
-        if (source in self.links and self.links[source][0] == "catching up") or self._pays(topic, now):
+        if (source in self.links and self.links[source][0] == "catching up") or self._is_within_rate(topic, now):
             return True
         # The newest message of a flood waits for its turn, so that the flood's last word is never lost.
         self._held[topic] = (source, message)
         return False
 
-    def _pays(self, topic: str, now: float) -> bool:
-        due = max(self._paid_until.get(topic, now), now)
+    def _is_within_rate(self, topic: str, now: float) -> bool:
+        due = max(self._due_until.get(topic, now), now)
         if due - now >= BURST:
             return False
-        self._paid_until[topic] = due + 1 / self.limits.rate
+        self._due_until[topic] = due + 1 / self.limits.rate
         return True
 
     def _enqueue(self, source: str, message: Message) -> None:
@@ -128,10 +126,10 @@ class Intake:
 
     def release_held(self) -> None:
         now = self.now()
-        for topic in [topic for topic in self._held if self._pays(topic, now - self._offset)]:
+        for topic in [topic for topic in self._held if self._is_within_rate(topic, now - self._offset)]:
             source, message = self._held.pop(topic)
             self._enqueue(source, replace(message, received=now))
-        self._paid_until = {topic: due for topic, due in self._paid_until.items() if due > now - self._offset}
+        self._due_until = {topic: due for topic, due in self._due_until.items() if due > now - self._offset}
 
     def take(self) -> Iterator[tuple[Input | None, list[Acknowledgement]]]:
         """All that waits. `None` stands for messages that were refused, and only need acknowledging."""

@@ -9,7 +9,7 @@ from fusion.engine.record import FORGOTTEN, Event, Record
 # Seconds of output at the highest rates, and a few megabytes.
 BACKLOG: Final = 5_000
 # Several fleets of the default limit, all forgotten at once.
-MOST_FAREWELLS: Final = 50_000
+MOST_FORGOTTEN: Final = 50_000
 
 
 def _is_a_state(item: Record | Event) -> bool:
@@ -38,9 +38,9 @@ class BoundedOutbox:
         if len(self._items) > self._limit:
             events = [item for item in self._items if not _is_a_state(item)][-BACKLOG:]
             states = {item.estimate: item for item in self._items if _is_a_state(item)}
-            # A fleet whose keys never repeat could otherwise fill memory with farewells while a sink is down.
-            farewells = [item for item in states.values() if isinstance(item, Event)][-MOST_FAREWELLS:]
-            self._items = [*events, *farewells, *(item for item in states.values() if isinstance(item, Record))]
+            # A fleet whose keys never repeat could otherwise fill memory with these while a sink is down.
+            forgotten = [item for item in states.values() if isinstance(item, Event)][-MOST_FORGOTTEN:]
+            self._items = [*events, *forgotten, *(item for item in states.values() if isinstance(item, Record))]
             self._limit = len(self._items) + BACKLOG
         if self._items:
             self._ready.set()

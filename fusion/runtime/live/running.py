@@ -4,18 +4,17 @@ import asyncio
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Final, TypeAlias
+from typing import Any, Final, TypeAlias
 
+from fusion.engine.observation import Observation
 from fusion.engine.record import Event, Record
-from fusion.runtime.adapters import load_plugin
 from fusion.runtime.config import Config
 from fusion.runtime.errors import InputError, printable
 from fusion.runtime.live.intake import SourceInbox
 from fusion.runtime.live.outbox import BoundedOutbox
+from fusion.runtime.live.status import DaemonStatus
 from fusion.runtime.live.supervision import supervise
-
-if TYPE_CHECKING:
-    from fusion.runtime.live.daemon import Daemon
+from fusion.runtime.plugins import load_plugin
 
 # How long a sink that is being stopped has to publish what it holds.
 FLUSH_TIME: Final = 1.0
@@ -26,8 +25,8 @@ Key: TypeAlias = tuple[str, str]  # its role and its name
 
 
 @dataclass(slots=True)
-class Member:
-    """`basis` is what it was built from. A reload that leaves that alone leaves the adapter running."""
+class Slot:
+    """One adapter. `basis` is what it was built from. A reload that leaves that alone leaves the adapter running."""
 
     adapter: Any
     basis: object
@@ -35,10 +34,10 @@ class Member:
     failure: str | None = None
 
 
-Plan: TypeAlias = tuple[Config, dict[Key, Member]]
+Plan: TypeAlias = tuple[Config, dict[Key, Slot]]
 
 
-class Crew:
+class RunningAdapters:
     """An adapter may have these methods besides `run`:
 
     - `reconfigure(config)`, to be told of changed estimates where it would be rebuilt;
@@ -48,19 +47,19 @@ class Crew:
 
     def __init__(
         self,
-        daemon: "Daemon",
+        daemon: DaemonStatus,
         inbox: Callable[[str], SourceInbox],
         sources: Mapping[str, Any],
         sinks: Mapping[str, Any],
     ) -> None:
         self._daemon, self._inbox = daemon, inbox
         self._given = {"source": sources, "sink": sinks}
-        self._members: dict[Key, Member] = {}
+        self._slots: dict[Key, Slot] = {}
         self._outboxes: dict[str, BoundedOutbox] = {}
 
     def build(self, config: Config) -> Plan:
         """Starts nothing. MQTT is always among the sources and the sinks."""
-        members: dict[Key, Member] = {}
+        slots: dict[Key, Slot] = {}
         for role, tables in (("source", config.sources), ("sink", config.sinks)):
             for name, table in {"mqtt": {}, **tables}.items():
                 options = dict(table)
@@ -69,42 +68,42 @@ class Crew:
                 except ValueError as error:
                     raise InputError(f"{role}s.{name}: {error}") from None
                 estimates = None if hasattr(adapter, "reconfigure") else config.declarations()
-                members[role, name] = Member(adapter, (table, config.mqtt, estimates))
-            members.update({(role, name): Member(adapter, None) for name, adapter in self._given[role].items()})
+                slots[role, name] = Slot(adapter, (table, config.mqtt, estimates))
+            slots.update({(role, name): Slot(adapter, None) for name, adapter in self._given[role].items()})
         if config.health is not None:
             from fusion.runtime.live.health import HealthServer
 
-            members["health", "server"] = Member(HealthServer(config.health, self._daemon), config.health)
-        return config, members
+            slots["health", "server"] = Slot(HealthServer(config.health, self._daemon), config.health)
+        return config, slots
 
     def open_outboxes(self, plan: Plan) -> None:
         """A rebuilt sink takes over its outbox, with whatever came while it was being exchanged."""
         self._outboxes = {name: self._outboxes.get(name) or BoundedOutbox() for role, name in plan[1] if role == "sink"}
 
-    async def adopt(self, plan: Plan) -> None:
-        config, members = plan
-        stale = [key for key, old in self._members.items() if key not in members or members[key].basis != old.basis]
-        await self._dismiss(stale)
+    async def switch_to(self, plan: Plan) -> None:
+        config, slots = plan
+        stale = [key for key, old in self._slots.items() if key not in slots or slots[key].basis != old.basis]
+        await self._stop(stale)
         self.open_outboxes(plan)
-        for (role, name), member in members.items():
-            if (role, name) in self._members:
-                if hasattr(running := self._members[role, name].adapter, "reconfigure"):
+        for (role, name), slot in slots.items():
+            if (role, name) in self._slots:
+                if hasattr(running := self._slots[role, name].adapter, "reconfigure"):
                     running.reconfigure(config)
                 continue
-            if role == "sink" and hasattr(member.adapter, "recall"):
-                member.adapter.recall(self._daemon.records())
-            self._members[role, name] = member
-            member.task = asyncio.create_task(supervise(f"{role} {name}", self._job(role, name, member)))
+            if role == "sink" and hasattr(slot.adapter, "recall"):
+                slot.adapter.recall(self._daemon.records())
+            self._slots[role, name] = slot
+            slot.task = asyncio.create_task(supervise(f"{role} {name}", self._job(role, name, slot)))
 
-    def _job(self, role: str, name: str, member: Member) -> Callable[[], Any]:
+    def _job(self, role: str, name: str, slot: Slot) -> Callable[[], Any]:
         ends = [self._inbox(name)] if role == "source" else [self._outboxes[name]] if role == "sink" else []
 
         async def job() -> None:
-            settled = asyncio.get_running_loop().call_later(SETTLING_TIME, setattr, member, "failure", None)
+            settled = asyncio.get_running_loop().call_later(SETTLING_TIME, setattr, slot, "failure", None)
             try:
-                await member.adapter.run(*ends)
+                await slot.adapter.run(*ends)
             except Exception as error:
-                member.failure = printable(str(error) or type(error).__name__)
+                slot.failure = printable(str(error) or type(error).__name__)
                 if role == "source":
                     self._inbox(name).link("down")
                 raise
@@ -117,33 +116,33 @@ class Crew:
         for outbox in self._outboxes.values():
             outbox.extend(outputs)
 
-    def tell(self, method: str, news: object) -> None:
-        for (role, name), member in self._members.items():
-            if role == "sink" and hasattr(member.adapter, method):
+    def show(self, observations: Sequence[Observation]) -> None:
+        for (role, name), slot in self._slots.items():
+            if role == "sink" and hasattr(slot.adapter, "hear"):
                 try:
-                    getattr(member.adapter, method)(news)
+                    slot.adapter.hear(observations)
                 except Exception as error:
                     self._daemon.tally.skip("sink error", f"sink {name}", repr(error))
 
     def failures(self) -> dict[str, str]:
-        failures = {" ".join(key): member.failure for key, member in self._members.items() if member.failure}
-        for role, name in self._members:
+        failures = {" ".join(key): slot.failure for key, slot in self._slots.items() if slot.failure}
+        for role, name in self._slots:
             # An attempt to connect can hang for longer than it takes to settle.
-            if role == "source" and getattr(self._members[role, name].adapter, "is_connected", True) is False:
+            if role == "source" and getattr(self._slots[role, name].adapter, "is_connected", True) is False:
                 failures.setdefault(f"{role} {name}", "not connected")
         return failures
 
     async def stop(self, *roles: str) -> None:
-        await self._dismiss([key for key in self._members if key[0] in roles])
+        await self._stop([key for key in self._slots if key[0] in roles])
 
-    async def _dismiss(self, keys: Sequence[Key]) -> None:
-        busy = [self._outboxes[n] for role, n in keys if role == "sink" and not self._members[role, n].failure]
+    async def _stop(self, keys: Sequence[Key]) -> None:
+        busy = [self._outboxes[n] for role, n in keys if role == "sink" and not self._slots[role, n].failure]
         if busy:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(FLUSH_TIME):
                     for outbox in busy:
                         await outbox.flushed.wait()
-        tasks = [task for key in keys if (task := self._members.pop(key).task) is not None]
+        tasks = [task for key in keys if (task := self._slots.pop(key).task) is not None]
         for task in tasks:
             task.cancel()
         if tasks:

@@ -13,8 +13,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any, BinaryIO, Final, cast
 
-from fusion.runtime.adapters import LogOptions, LogReader, Message, Readings, Sample, installed, load_plugin
+from fusion.runtime.adapters import LogOptions, LogReader, Message, Readings, Sample
 from fusion.runtime.errors import InputError
+from fusion.runtime.plugins import installed, load_plugin
 from fusion.runtime.tally import Tally
 
 HEAD_BYTES: Final = 65_536

@@ -8,12 +8,13 @@ from typing import Any, Final
 
 from fusion.engine.fleet import is_in_shard, key_objection
 from fusion.engine.observation import Observation
-from fusion.runtime.adapters import Decoder, Message, Sample, load_plugin
+from fusion.runtime.adapters import Decoder, Message, Sample
 from fusion.runtime.config import Config
 from fusion.runtime.config.estimate import SensorConfig
 from fusion.runtime.config.placeholders import ColumnPattern, TopicPattern, filled, subscription
-from fusion.runtime.routing.topics import TopicIndex, without_covered
+from fusion.runtime.plugins import load_plugin
 from fusion.runtime.tally import Tally
+from fusion.runtime.topics import TopicIndex, without_covered
 from fusion.runtime.units import Conversion, conversion
 
 # Joins the names of the columns that make up one reading, such as x and y.
