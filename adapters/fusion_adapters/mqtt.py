@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import json
 import math
 import secrets
 import time
@@ -18,6 +17,7 @@ from fusion.engine.record import FORGOTTEN, Event, Record
 from fusion.runtime.adapters import Message, Outbox
 from fusion.runtime.config import Config
 from fusion.runtime.config.inputs import is_local
+from fusion.runtime.journal.inputs import COMMANDS
 from fusion.runtime.journal.links import MOST_UNACKNOWLEDGED
 from fusion.runtime.live.intake import SourceInbox
 from fusion.runtime.live.outbox import BACKLOG, newest_only
@@ -42,7 +42,6 @@ PROBE_TIME: Final = 1.0
 # Brokers limit the size of a packet, commonly to 128 kB or more.
 TOPICS_PER_PACKET: Final = 500
 _CATCH_UP_POLL: Final = 0.02
-_LONGEST_COMMAND: Final = 4_096
 _REFUSED: Final = 0x80
 
 Item = TypeVar("Item")
@@ -52,17 +51,21 @@ def _in_packets(items: list[Item]) -> list[list[Item]]:
     return [items[start : start + TOPICS_PER_PACKET] for start in range(0, len(items), TOPICS_PER_PACKET)]
 
 
-def reset_topic(config: Config) -> str:
-    """Requests go here, and answers to `/result` below it."""
-    return f"{config.mqtt.prefix}/reset"
+def command_topic(config: Config, name: str) -> str:
+    return f"{config.mqtt.prefix}/{name}"
+
+
+def answer_topic(command_topic: str) -> str:
+    return f"{command_topic}/result"
 
 
 class MqttSource:
-    """Acknowledges a message only when the daemon says so. It also takes the requests of `fusion reset`."""
+    """Acknowledges a message only when the daemon says so. It also carries commands and their answers."""
 
     def __init__(self, options: Mapping[str, Any], config: Config) -> None:
         self.is_connected = False
-        self._settings, self._reset_topic = config.mqtt, reset_topic(config)
+        self._settings = config.mqtt
+        self._commands = {command_topic(config, name): name for name in COMMANDS}
         self._marker_topic = f"{config.mqtt.prefix}/marker/{config.mqtt.client_id or secrets.token_hex(8)}"
         self._markers: dict[bytes, float] = {}  # when each was sent
         self._marked = -math.inf  # all that the broker had by this time has arrived
@@ -115,12 +118,13 @@ class MqttSource:
                 packet = arrived.popleft()
                 acknowledge = partial(self._acknowledge, client, packet.mid) if packet.qos else None
                 topic, payload = packet.topic, bytes(packet.payload)
-                if topic == self._reset_topic:
-                    self._obey(client, inbox, packet)
+                message = Message(topic, payload, time.time(), packet.retain, packet.mid, packet.dup)
+                if topic in self._commands:
+                    if (answer := inbox.dispatch(self._commands[topic], message)) is not None:
+                        client.paho.publish(answer_topic(topic), answer)
                 elif topic == self._marker_topic:
                     self._marked = self._markers.pop(payload, self._marked)
                 elif not is_local(topic):
-                    message = Message(topic, payload, time.time(), packet.retain, packet.mid, packet.dup)
                     await inbox.put(message, acknowledge)
                     acknowledge = None
                 if acknowledge is not None:
@@ -129,27 +133,13 @@ class MqttSource:
                 if not arrived and count < READ_MESSAGES and size < READ_BYTES:
                     client.paho.loop_read()
 
-    def _obey(self, client: Connection, inbox: SourceInbox, packet: MQTTMessage) -> None:
-        if packet.retain or not 0 < len(packet.payload) <= _LONGEST_COMMAND:  # a retained one would reset at each start
-            return
-        answer: dict[str, str | None] = {"id": None, "error": None}
-        try:
-            request = json.loads(packet.payload)
-            answer["id"] = str(request.get("id"))
-            inbox.reset(str(request["estimate"]), str(request["sensor"]))
-        except (json.JSONDecodeError, RecursionError, KeyError, AttributeError):
-            answer["error"] = 'a request is JSON such as {"estimate": "air", "sensor": "north"}'
-        except ValueError as error:
-            answer["error"] = str(error)
-        client.paho.publish(f"{self._reset_topic}/result", json.dumps(answer))
-
     async def _subscribe(self, client: Connection, inbox: SourceInbox) -> None:
         subscribed: list[str] = []
         while True:
             self._changed.clear()
             topics = self._topics
-            # QoS 0 for requests, so that the broker neither keeps nor repeats them.
-            wanted = [(topic, 1) for topic in sorted({*topics} - {*subscribed})] + [(self._reset_topic, 0)]
+            wanted = [(topic, 1) for topic in sorted({*topics} - {*subscribed})]
+            wanted += [(topic, 0) for topic in self._commands]  # so that the broker neither keeps nor repeats them
             for some in _in_packets(wanted):
                 for (topic, _), code in zip(some, await client.subscribe(some), strict=True):
                     if getattr(code, "value", code) >= _REFUSED:  # type: ignore[operator]
@@ -182,7 +172,7 @@ class MqttSource:
 
     async def _round_trip(self, client: Connection) -> None:
         """A request that changes nothing and needs no permission. The keepalive ends the wait for a dead broker."""
-        await client.unsubscribe(f"{self._reset_topic}/none", timeout=math.inf)
+        await client.unsubscribe(f"{self._settings.prefix}/reset/none", timeout=math.inf)
 
     async def _catch_up(self, client: Connection) -> None:
         """Returns at the end of the broker's backlog, which MQTT does not mark.

@@ -97,6 +97,7 @@ def test_inputs_keep_their_bytes():
     batch = Batch("mqtt", [Message("é", b"\xff1", 1.5, True, 7, False)])
     stored = "4226000000040000006d717474000000000000f83f070000000000000001000200000002000000c3a9ff31"
     assert list(decode(bytes.fromhex(stored) + b'T\x0d\0\0\0{"time": 2.5}')) == [batch, Tick(2.5)]
+    assert encode(Reset("e", "s")) == b'R\x20\0\0\0{"estimate": "e", "sensor": "s"}'
     entries = [batch, Tick(0.1), Jump(-3.0), LinkChange("x", "down", 1.0), Reload({"a": [1]}), Reset("e", "s")]
     assert list(decode(b"".join(map(encode, entries)))) == entries
 
@@ -107,7 +108,7 @@ async def test_restarts_reloads_resets_and_a_clock_with_no_battery_replay_bit_fo
     final = configured(c={"timeout": 0.2})
     async with rig.running(configured(a={"trust": 0.5}), tmp_path) as daemon:
         await rig.feed(10)
-        daemon.reset("air", "b")
+        daemon.execute(Reset("air", "b"))
         monkeypatch.setattr(time, "time", real)
         await daemon.reload(final)
         await rig.feed(10)

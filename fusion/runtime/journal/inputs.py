@@ -4,7 +4,7 @@ import json
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Final, Literal, TypeAlias
+from typing import Any, ClassVar, Final, Literal, TypeAlias
 
 from fusion.runtime.adapters import Message
 
@@ -46,16 +46,29 @@ class Reload:
 
 
 @dataclass(frozen=True, slots=True)
-class Reset:
+class Command:
+    """What a user asks of a running daemon about one sensor.
+
+    A subclass with a tag below is taken from the transports and journalled. `Core.apply` gives it its effect.
+    """
+
+    name: ClassVar[str]
+    outcome: ClassVar[str]  # as the one who asked is told
+    consequence: ClassVar[str]  # which the log adds
     estimate: str
     sensor: str
 
 
-Input: TypeAlias = Batch | Tick | Jump | LinkChange | Reload | Reset
+class Reset(Command):
+    name, outcome, consequence = "reset", "was reset", "is being learned afresh"
+
+
+Input: TypeAlias = Batch | Tick | Jump | LinkChange | Reload | Command
 
 _BATCH: Final = b"B"
 _TYPES: Final[dict[bytes, Any]] = {b"T": Tick, b"J": Jump, b"L": LinkChange, b"C": Reload, b"R": Reset}
 _TAGS: Final = {kind: tag for tag, kind in _TYPES.items()}
+COMMANDS: Final[dict[str, type[Command]]] = {kind.name: kind for kind in _TAGS if issubclass(kind, Command)}
 _FRAME: Final = struct.Struct("<cI")  # tag, length of the body
 _NAME: Final = struct.Struct("<I")
 _MESSAGE: Final = struct.Struct("<dQ??II")  # received, packet, retained, redelivered, lengths of topic and payload

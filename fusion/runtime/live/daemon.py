@@ -7,6 +7,7 @@ import math
 import secrets
 import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Final
 
@@ -15,9 +16,10 @@ from fusion.runtime.adapters import Acknowledgement, Sink, Source
 from fusion.runtime.config import Config
 from fusion.runtime.errors import InputError, printable
 from fusion.runtime.journal.core import Core, declarations_of
-from fusion.runtime.journal.inputs import Input, LinkChange, Reload, Reset
+from fusion.runtime.journal.inputs import Command, Input, LinkChange, Reload
 from fusion.runtime.journal.links import BROKER
 from fusion.runtime.live import systemd
+from fusion.runtime.live.commands import dispatch
 from fusion.runtime.live.intake import Intake, SourceInbox, jump_of, steady
 from fusion.runtime.live.running import RunningAdapters
 from fusion.runtime.tally import Tally, log
@@ -121,7 +123,7 @@ class Daemon:
 
     def _inbox(self, source: str) -> SourceInbox:
         if source not in self._inboxes:
-            self._inboxes[source] = SourceInbox(source, self._intake, self.reset)
+            self._inboxes[source] = SourceInbox(source, self._intake, partial(dispatch, self.execute))
         return self._inboxes[source]
 
     def _declare(self, config: Config) -> None:
@@ -144,13 +146,13 @@ class Daemon:
                 self._recorder.configure(config.state)
             await self._adapters.switch_to(plan)
 
-    def reset(self, estimate: str, sensor: str) -> None:
-        """Forgets what was learned of a sensor. Raises `ValueError` if there is none of that name."""
+    def execute(self, command: Command) -> None:
+        """Applies it after all that came before it. Raises `ValueError`, with nothing changed, for an unknown name."""
         self._drain()
-        self._apply(Reset(estimate, sensor))
+        self._apply(command)
         if self._recorder is not None:
             self._recorder.hurry()
-        log.info("%s", printable(f"{estimate}.{sensor} was reset, and is being learned afresh"))
+        log.info("%s", printable(f"{command.estimate}.{command.sensor} {command.outcome}, and {command.consequence}"))
 
     def records(self) -> list[Record]:
         """Each estimate's latest record."""

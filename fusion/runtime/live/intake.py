@@ -142,8 +142,9 @@ class Intake:
 class SourceInbox:
     """One source's way in. Beyond `put`, it serves the built-in sources only."""
 
-    def __init__(self, source: str, intake: Intake, reset: Callable[[str, str], None]) -> None:
-        self.reset, self.acknowledge_in_turn = reset, intake.acknowledge_in_turn
+    def __init__(self, source: str, intake: Intake, dispatch: Callable[[str, Message], str | None]) -> None:
+        self.dispatch = dispatch  # takes a command's name and its request, and gives the answer to carry back
+        self.acknowledge_in_turn = intake.acknowledge_in_turn
         self.retired_topics: set[str] = set()  # those that an earlier configuration subscribed to
         self._source, self._intake = source, intake
         self._up = False
