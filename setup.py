@@ -14,6 +14,7 @@ from setuptools.errors import BaseError, CCompilerError
 # What runs for every reading. The same source is installed beside the compiled form, and works without it.
 COMPILED = [
     "adapters/fusion_adapters/csv_writer.py",
+    "fusion/confidence/floats.py",
     "fusion/engine/channel.py",
     "fusion/engine/estimator.py",
     "fusion/engine/manager.py",

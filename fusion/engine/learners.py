@@ -3,6 +3,8 @@
 import math
 from typing import Any, Final
 
+from fusion.confidence.floats import kalman_oplus
+
 # Where 1 is full confidence, a sensor that declares no trust moves the belief half of the way.
 FRACTIONAL_TRUST: Final = 0.5
 
@@ -35,9 +37,14 @@ def require_learner(learner: Any, observations: tuple[str, ...], quantity: str) 
     return observes
 
 
-def require_level_learner(learner: Any) -> None:
-    """Raises `ValueError` for a learner that cannot learn a level."""
+def level_learner(learner: Any) -> Any:
+    """The learner if it can learn a level, or `None` for Kalman's, which the level runs in plain floats."""
+    if learner is None:
+        return None
+    from fusion.confidence import Kalman
+
     require_learner(learner, ("measurement",), "level")
+    return None if type(learner) is Kalman else learner
 
 
 def apply_learner(
@@ -65,21 +72,14 @@ def apply_learner(
 
 def _first_belief(learner: Any, readings: list[tuple[float, float, float]]) -> tuple[float, float]:
     """With nothing to keep, the readings share all the weight, in the proportions that ⊕ gives them."""
-    from fusion.confidence import Fractional, UndefinedUpdateError
+    from fusion.confidence import Fractional
 
-    tempered = is_tempered(learner)
-    if tempered:
-        weights = [trust / noise if noise else math.inf for _, noise, trust in readings]
-    else:
-        weights = [Fractional().weight(trust) for _, _, trust in readings]
-    exact = math.inf in weights
-    if exact:
+    if is_tempered(learner):
+        return kalman_oplus(0.0, math.inf, readings)
+    weights = [Fractional().weight(trust) for _, _, trust in readings]
+    if math.inf in weights:
         weights = [float(weight == math.inf) for weight in weights]
     total = math.fsum(weights)
     taken = [(w / total, value, noise) for w, (value, noise, _) in zip(weights, readings, strict=True) if w]
-    if tempered and exact:
-        if len({value for _, value, _ in taken}) > 1:
-            raise UndefinedUpdateError("exact readings contradict each other")
-        return taken[0][1], 0.0
     mean = math.fsum(share * value for share, value, _ in taken)
-    return mean, 1 / total if tempered else math.fsum(share * share * noise for share, _, noise in taken)
+    return mean, math.fsum(share * share * noise for share, _, noise in taken)

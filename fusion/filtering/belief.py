@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Final, TypeAlias
+from typing import Final, TypeAlias
+
+from fusion.confidence.floats import dot, kalman_update_vector
 
 Matrix: TypeAlias = list[list[float]]
 
-# The update subtracts, so a reading may shrink a variance only so far before rounding could turn it negative.
-_SHARPEST_UPDATE: Final = 1e-10
 # Rounding in a covariance that was printed with a few digits, relative to its diagonal.
 _ASYMMETRY: Final = 1e-4
 # Products of variances stay finite for values up to this.
@@ -26,10 +26,7 @@ class Row:
         self.slack = slack
 
     def along(self, vector: list[float]) -> float:
-        total = 0.0
-        for index, slope in self.slopes:
-            total += slope * vector[index]
-        return total
+        return dot(self.slopes, vector)
 
 
 @dataclass(slots=True, init=False)
@@ -60,20 +57,7 @@ class Belief:
 
     def absorb(self, row: Row, residual: float, noise: float) -> tuple[list[float], float]:
         """Adds one reading's information. Returns P·hᵀ and the residual's variance s, whose ratio is the gain."""
-        mean, covariance = self.mean, self.covariance
-        spread = [row.along(line) for line in covariance]
-        predicted = row.along(spread)
-        variance = predicted + max(noise, _SHARPEST_UPDATE * predicted)
-        if predicted > 0:
-            # x ← x + K·ν and P ← P − K·h·P, with K = P·hᵀ/s. One triangle is mirrored, so P stays symmetric.
-            for i, line in enumerate(covariance):
-                gain = spread[i] / variance
-                mean[i] = mean[i] + gain * residual
-                for j in range(i + 1):
-                    # Left untyped, the compiled form makes one float for both places.
-                    entry: Any = line[j] - gain * spread[j]
-                    line[j] = covariance[j][i] = entry
-        return spread, variance
+        return kalman_update_vector(self.mean, self.covariance, row.slopes, residual, noise)
 
     def append(self, mean: float, variance: float) -> None:
         """Adds an independent component."""

@@ -9,6 +9,8 @@ import math
 from dataclasses import dataclass, field
 from typing import Final
 
+from fusion.confidence.floats import kalman_update, kalman_update_trend
+
 # Time constants, in typical gaps between instants. Neighbours are close enough that falling between costs about 1%.
 WALK_TIMES: Final[tuple[float, ...]] = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0)
 TREND_TIMES: Final[tuple[float, ...]] = (0.7, 1.25, 2.2, 4.0, 7.0, 12.5, 22.0, 40.0, 80.0, 160.0, 400.0)
@@ -55,12 +57,9 @@ class Filter:
         self.rate *= kept
 
     def update(self, value: float, noise: float) -> None:
-        total, error = self.p00 + noise, value - self.level
-        self.level += self.p00 / total * error
-        self.rate += self.p01 / total * error
-        self.p11 = max(0.0, self.p11 - self.p01 * self.p01 / total)
-        self.p01 *= noise / total
-        self.p00 *= noise / total
+        self.level, self.rate, self.p00, self.p01, self.p11 = kalman_update_trend(
+            self.level, self.rate, self.p00, self.p01, self.p11, value, noise
+        )
 
 
 @dataclass(slots=True)
@@ -120,9 +119,7 @@ class Bank:
         """Learns an instant's readings, pooled by ⊕ into one `value` of variance `noise`."""
         self.since_jump = min(self.since_jump + 1, JUMP_SPACING)
         if walk is not None:
-            gain = self.variance / (self.variance + noise)
-            self.mean += gain * (value - self.mean)
-            self.variance = gain * noise
+            self.mean, self.variance = kalman_update(self.mean, self.variance, value, noise)
             return
         self._learn_scale(value, noise)
         self._reweigh(value, noise)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Final
 
 from fusion.engine.estimator import Estimator
-from fusion.engine.learners import require_level_learner
+from fusion.engine.learners import level_learner
 from fusion.engine.spec import Estimate, require_positive
 from fusion.kinds.level.learned import LearnedLevel
 from fusion.kinds.level.textbook import TextbookLevel
@@ -47,10 +47,9 @@ class Angle:
 
 def _estimator(name: str, spec: Estimate, kind: Level | Angle, circle: float) -> Estimator:
     require_positive(kind, "process_noise", or_zero=True)
-    if kind.learner is not None:
-        require_level_learner(kind.learner)
+    learner = level_learner(kind.learner)
     if spec.learn:
-        return LearnedLevel(name, spec, kind.process_noise, kind.learner, circle)
+        return LearnedLevel(name, spec, kind.process_noise, learner, circle)
     if kind.process_noise is None:
         raise ValueError("with `learn` off, this estimate needs `process_noise`")
-    return TextbookLevel(name, spec, kind.process_noise, kind.learner, circle)
+    return TextbookLevel(name, spec, kind.process_noise, learner, circle)

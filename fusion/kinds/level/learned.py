@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, Final, cast
 
+from fusion.confidence.floats import Information
 from fusion.engine.estimator import Estimator, Summary
 from fusion.engine.learners import apply_learner, default_trust
 from fusion.engine.observation import Observation
@@ -93,7 +94,7 @@ class LearnedLevel(Estimator):
                 evidence.append(self._evidence(peer, bank, True))
 
         self._choose_confidences(evidence, bank, bank.mean - mean_before)
-        self._combine(evidence, bank, bank.variance - variance_before)
+        self._combine(evidence, bank, bank.mean - mean_before, bank.variance - variance_before)
         level, is_doubted = bank.mean + state.panel.centre, state.challenge.is_outvoted()
         for item in evidence:
             must_sit = study(time, item, state.panel, level, bank.variance, is_doubted) or must_sit
@@ -159,22 +160,21 @@ class LearnedLevel(Estimator):
             self.reports.clear()
             weigh(evidence, bank.variance)
 
-    def _combine(self, evidence: list[Evidence], bank: Bank, growth: float) -> None:
+    def _combine(self, evidence: list[Evidence], bank: Bank, movement: float, growth: float) -> None:
         """One ⊕. For the Kalman learner it adds each reading's precision, times the confidence in it."""
         state, predicted = self.level, bank.mean
-        precision = moment = 0.0
+        pooled = Information()
         for item in evidence:
             if item.counts:
-                confidence = item.trust * item.weight / item.noise
-                precision += confidence
-                moment += confidence * item.distance
-        if precision * bank.variance > LEAST_NOISE:
-            bank.update(predicted + moment / precision, 1 / precision, self.walk)
+                pooled.add(item.distance, item.noise, item.trust * item.weight)
+        if pooled.precision * bank.variance > LEAST_NOISE:
+            bank.update(predicted + pooled.mean(), 1 / pooled.precision, self.walk)
         for item in evidence:
             item.error = item.peer.dossier.last_error = item.distance + predicted - bank.mean
         if self.learner is not None:
-            # The bank still judges the sensors and sets the process noise; the published belief is the learner's.
+            # The bank still judges the sensors and predicts the motion; the published belief is the learner's.
             taken = [(predicted + e.distance, e.noise, e.trust * e.weight) for e in evidence if e.counts]
+            state.mean += movement
             state.variance += max(0.0, growth)
             state.mean, state.variance = apply_learner(self.learner, state.mean, state.variance, taken)
 
@@ -235,7 +235,7 @@ class LearnedLevel(Estimator):
             return Summary(wrapped(state.mean, self.circle), sd, Status.STARTING, "too few readings to judge yet")
         mean, variance = bank.forecast(time, self.walk)
         if self.learner is not None:
-            mean, variance = state.mean, state.variance + variance - bank.variance
+            mean, variance = state.mean + mean - bank.mean, state.variance + variance - bank.variance
         value = wrapped(mean + panel.centre + panel.zero.level, self.circle)
         sd = math.sqrt(variance + panel.systematic)
         is_opposed = self.circle > 0 and math.sqrt(panel.zero.variance) > OPPOSED * self.circle

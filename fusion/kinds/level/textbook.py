@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, Final, cast
 
+from fusion.confidence.floats import kalman_oplus
 from fusion.engine.estimator import Estimator, Summary
 from fusion.engine.learners import apply_learner, default_trust
 from fusion.engine.observation import Observation
@@ -21,22 +22,6 @@ class Belief:
     mean: float = 0.0
     variance: float = math.inf
     disagreement: float = 0.0  # among the last readings, where they had no ⊕
-
-
-def kalman_oplus(mean: float, variance: float, readings: list[tuple[float, float, float]]) -> tuple[float, float]:
-    """The Kalman learner's ⊕ of (value, variance, trust) in plain floats: precisions add, and variance 0 is ⊤."""
-    exact = {value for value, noise, _ in readings if noise == 0} | ({mean} if variance == 0 else set())
-    if len(exact) > 1:
-        raise ValueError("exact readings contradict each other")
-    if exact:
-        return exact.pop(), 0.0
-    if variance == math.inf:
-        mean = readings[0][0]
-    precision, moment = 1 / variance, 0.0
-    for value, noise, trust in readings:
-        precision += trust / noise
-        moment += trust / noise * (value - mean)
-    return mean + moment / precision, 1 / precision
 
 
 class TextbookLevel(Estimator):

@@ -1,5 +1,6 @@
 """Puts likelihoods and trust into the terms of any learner of states, and applies it by ⊕."""
 
+import math
 import sys
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -7,8 +8,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fusion.confidence import Marginal, Mass, Subsets, oplus
+from fusion.confidence import Bayes, Marginal, Mass, Subsets, oplus
 from fusion.confidence.arrays import Array
+from fusion.confidence.floats import boltzmann_oplus
 from fusion.engine.learners import require_learner
 
 # A mass function as plain data: each focal set's sorted members, and its mass.
@@ -23,9 +25,10 @@ class StateLearner:
 
     def learn(self, evidence: Sequence[tuple[list[float], float]], belief: Any) -> Any:
         """Takes (likelihood, trust) pairs, where the largest likelihood is 1."""
-        return oplus(
-            self.learner, [pair for seen in evidence if min(seen[0]) < 1 for pair in self._told(*seen)], belief
-        )
+        telling = [seen for seen in evidence if min(seen[0]) < 1]
+        if type(self.learner) is Bayes:
+            return boltzmann_oplus(belief.tolist(), [(_potential(chances), trust) for chances, trust in telling])
+        return oplus(self.learner, [pair for seen in telling for pair in self._told(*seen)], belief)
 
     def _told(self, likelihood: list[float], trust: float) -> Iterator[tuple[Any, float]]:
         if self.observes == "likelihood":
@@ -42,6 +45,10 @@ class StateLearner:
         for upper, lower in pairwise(levels):
             event = {index for index, chance in enumerate(likelihood) if chance >= upper}
             yield event, min(1.0, trust * (upper - lower) / (1 - trust + trust * upper))
+
+
+def _potential(likelihood: list[float]) -> list[float]:
+    return [-math.log(chance) if chance else math.inf for chance in likelihood]
 
 
 def as_focal(mass: Mass) -> Focal:
