@@ -13,6 +13,9 @@ from fusion.kinds.position.kind import Position
 from fusion.kinds.state.evidence import Labels, Normals, Shares, Switch
 from fusion.kinds.state.kind import State
 
+# The engine names no kind, so the default is chosen here, where the package is put together.
+Estimate.default_kind = Level()
+
 __all__ = [
     "Angle",
     "BeliefManager",

@@ -11,7 +11,6 @@ from fusion.engine.plain import from_plain, to_plain
 from fusion.engine.record import FORGOTTEN, Event, Output, Record, SensorStatus, Skipped, Status
 from fusion.engine.spec import Estimate
 from fusion.engine.timeline import Timeline
-from fusion.kinds.level.kind import Level
 from fusion.trust import wording
 
 
@@ -29,7 +28,7 @@ class Channel:
         self._start()
 
     def _start(self) -> None:
-        self.estimator: Estimator = (self.spec.kind or Level()).estimator(self.name, self.spec)
+        self.estimator: Estimator = self.spec.resolved_kind().estimator(self.name, self.spec)
         self.timeline = Timeline(self.estimator)
         self.latest: Record | None = None
         self.told_until = -math.inf

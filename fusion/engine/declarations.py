@@ -6,7 +6,6 @@ from typing import Any, Final
 
 from fusion.engine.plain import to_plain
 from fusion.engine.spec import Estimate
-from fusion.kinds.level.kind import Level
 
 # What was learned of a sensor is relative to these, so it is void once one of them changes.
 _SENSOR_FRAME: Final = ("measures", "bias", "gain")
@@ -22,7 +21,7 @@ class Change:
 
 def declarations(spec: Estimate) -> dict[str, Any]:
     """Strict JSON data. `shape` is what the layout and meaning of the belief depend on; `whole` is everything."""
-    kind = spec.kind or Level()
+    kind = spec.resolved_kind()
     return {"shape": [kind.name, spec.unit, spec.learn, _outline(kind, False)], "whole": _outline(spec, True)}
 
 

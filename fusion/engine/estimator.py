@@ -72,7 +72,7 @@ class Estimator(ABC):
     def __init__(self, name: str, spec: Estimate) -> None:
         self.name = name
         self.spec = spec
-        self.kind = "level" if spec.kind is None else spec.kind.name
+        self.kind = spec.resolved_kind().name
         self.unit = spec.unit
         self.lowest, self.highest = spec.range or (-math.inf, math.inf)
         self.members = [Member(name, sensor) for name, sensor in spec.sensors.items()]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Final, Protocol
+from typing import Any, ClassVar, Final, Protocol
 
 from fusion.engine.fleet import Fleet
 
@@ -60,10 +60,12 @@ class Kind(Protocol):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Estimate:
-    """One quantity and the sensors that see it. With no `kind` it is a level.
+    """One quantity and the sensors that see it. With no `kind` it is of `default_kind`, which `fusion` sets.
 
     With `fleet`, it is the pattern for an estimate `NAME/KEY` for each such name that an observation gives.
     """
+
+    default_kind: ClassVar[Kind]
 
     sensors: Mapping[str, Sensor]
     kind: Kind | None = None
@@ -84,3 +86,6 @@ class Estimate:
         require_positive(self, "window", "lateness", or_zero=True)
         if self.range is not None and not self.range[0] < self.range[1]:
             raise ValueError(f"range must be [lowest, highest], not {list(self.range)}")
+
+    def resolved_kind(self) -> Kind:
+        return self.kind or self.default_kind

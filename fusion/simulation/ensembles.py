@@ -10,8 +10,6 @@ from typing import Any, Final
 from fusion.engine.manager import BeliefManager
 from fusion.engine.record import FORGOTTEN, Event, Output, Record, Skipped
 from fusion.runtime.adapters import Message
-from fusion.runtime.config import Config
-from fusion.runtime.config.loading import validate
 from fusion.runtime.errors import InputError, suggestion
 from fusion.runtime.routing.router import Router
 from fusion.runtime.tally import Tally
@@ -53,8 +51,8 @@ def figures(scenario: Scenario, seed: int) -> dict[str, float]:
     return {**errors, "coverage": fmean(outcome.coverage for outcome in outcomes)}
 
 
-def _fuse(name: str, entry: Mapping[str, Any], messages: Iterable[Message], prefix: str = "fusion") -> list[Output]:
-    config = validate(Config, {"mqtt": {"prefix": prefix}, "estimates": {name: entry}})
+def _fuse(scenario: Scenario, entry: Mapping[str, Any], messages: Iterable[Message]) -> list[Output]:
+    config = scenario.validated(entry)
     router = Router(config, Tally())
     observations = [seen for message in messages for seen in router.from_message(message)]
     return list(BeliefManager(config.to_engine()).replay(sorted(observations, key=attrgetter("time"))))
@@ -62,10 +60,7 @@ def _fuse(name: str, entry: Mapping[str, Any], messages: Iterable[Message], pref
 
 def _entry(scenario: Scenario) -> dict[str, Any]:
     """The estimate's table as the scenario declares it."""
-    config = scenario.config()
-    # A model's path is relative to the scenario's file until it has been validated.
-    resolved = config.estimates[scenario.name].model_dump(include={"model"})
-    return {**config.declarations()["estimates"][scenario.name], **resolved}
+    return {**scenario.config().declarations()["estimates"][scenario.name]}
 
 
 def _run_fleet(scenario: Scenario, plan: FleetPlan, seed: int) -> Ensemble:
@@ -83,7 +78,7 @@ def _run_fleet(scenario: Scenario, plan: FleetPlan, seed: int) -> Ensemble:
         name: {**sensor, "topic": f"{{member}}/{TOPIC_PREFIX}/{name}"} for name, sensor in entry["sensors"].items()
     }
     sent = (replace(m, topic=f"{key}/{m.topic}") for key, world in worlds.items() for m in world.messages())
-    outputs = _fuse(scenario.name, entry, sent)
+    outputs = _fuse(scenario, entry, sent)
     own: dict[str | None, list[Output]] = {}
     for output in outputs:
         if not isinstance(output, Skipped):
@@ -108,18 +103,18 @@ def _run_hub(scenario: Scenario, plan: HubPlan, seed: int) -> Ensemble:
             if sensor not in entry["sensors"]:
                 hint = suggestion(sensor, entry["sensors"])
                 raise InputError(f"hub.daemons.{daemon}: there is no sensor {sensor!r}; {hint}")
-        outputs = _fuse(name, {**entry, "sensors": {s: entry["sensors"][s] for s in sensors}}, messages)
+        outputs = _fuse(scenario, {**entry, "sensors": {s: entry["sensors"][s] for s in sensors}}, messages)
         scored[f"daemon {daemon}"] = score(world, outputs)
         topic = f"edge/{daemon}/estimates/{name}"
         published += [Message(topic, o.to_json().encode(), o.time) for o in outputs if isinstance(o, Record)]
 
     shared: dict[str, Any] = {key: entry[key] for key in ("kind", "unit", "dimensions") if key in entry}
     sources = {daemon: {"topic": f"edge/{daemon}/estimates/{name}"} for daemon in plan.daemons}
-    outputs = _fuse(name, {**shared, "sensors": sources}, published)
+    outputs = _fuse(scenario, {**shared, "sensors": sources}, published)
     scored["hub"] = score(world, outputs)
     scored[_CENTRAL] = score(world)
-    if "kind" not in shared or shared["kind"] == "level":
+    if scenario.subject_class().takes_records_as_readings:
         as_readings = {daemon: {**source, "format": "auto"} for daemon, source in sources.items()}
-        filtered = _fuse(name, {**shared, "sensors": as_readings}, published)
+        filtered = _fuse(scenario, {**shared, "sensors": as_readings}, published)
         scored["a hub that takes records as readings"] = score(world, filtered)
     return Ensemble(outputs, scored, ["hub"], _CENTRAL, "the hub fuses the daemons' records by covariance intersection")

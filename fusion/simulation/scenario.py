@@ -8,7 +8,9 @@ from typing import Any, Final, Self
 from pydantic import Field, PrivateAttr, model_validator
 
 from fusion.runtime.config import Config
+from fusion.runtime.config.estimate import DEFAULT_KIND
 from fusion.runtime.config.fields import KeyedError, PositiveDuration, Section, TopicName
+from fusion.runtime.config.kinds import load_kind, load_part
 from fusion.runtime.config.loading import read_toml, validate
 from fusion.runtime.errors import InputError, suggestion
 from fusion.simulation.groups import FleetPlan, HubPlan
@@ -18,7 +20,7 @@ from fusion.simulation.signals import Signal
 TOPIC_PREFIX: Final = "sim"
 # A run is held in memory, at about 1 kB for each reading.
 MOST_READINGS: Final = 5_000_000
-_TRUTH_KEYS: Final = {"signal": ("level", "angle"), "path": ("position",), "dwell": ("state",)}
+_TRUTH_KEYS: Final = ("signal", "path", "dwell")
 
 
 class Scenario(Section):
@@ -42,27 +44,26 @@ class Scenario(Section):
         self._file = str(Path(context["folder"], "scenario")) if context else ""
 
     def kind(self) -> str:
-        return str(self.estimate.get("kind", "level"))
+        return str(self.estimate.get("kind", DEFAULT_KIND))
+
+    def subject_class(self) -> Any:
+        """The kind's `Subject`."""
+        try:
+            return load_part(load_kind(self.kind()), self.kind(), "simulation")
+        except InputError as error:
+            raise KeyedError(str(error), "estimate", "kind") from None
 
     @model_validator(mode="after")
     def _suits_its_kind(self) -> Self:
-        kind, given = self.kind(), self.model_fields_set
-        for key, kinds in _TRUTH_KEYS.items():
-            if key in given and kind not in kinds:
-                raise KeyedError(f'this is for an estimate with kind = "{kinds[0]}", not for a {kind}', key)
+        subject = self.subject_class()
+        for key in _TRUTH_KEYS:
+            if key in self.model_fields_set and key != subject.truth_key:
+                instead = f"give its `{subject.truth_key}`" if subject.truth_key else "remove it"
+                raise KeyedError(f'this is not for an estimate with kind = "{self.kind()}"; {instead}', key)
         for name, sensor in self.sensors.items():
             if sensor.phase >= self.duration:
                 raise KeyedError("the sensor would start after the end; lower it", "sensors", name, "phase")
-            if sensor.measures == "gnss" and "origin" not in self.estimate:
-                raise KeyedError("a gnss sensor needs `origin = [latitude, longitude]`, where the path is", "estimate")
-        if kind == "position" and len(self.path) != self.estimate.get("dimensions", 2):
-            raise KeyedError("a position needs one signal for each of its dimensions, as [[path]] tables", "path")
-        states = self.estimate.get("states")
-        if kind == "state" and isinstance(states, list | tuple):
-            if self.dwell is None or (isinstance(self.dwell, tuple) and len(self.dwell) != len(states)):
-                raise KeyedError("a state needs the true mean time between changes, or one for each state", "dwell")
-            if self.duration / (min(self.dwell) if isinstance(self.dwell, tuple) else self.dwell) > MOST_READINGS:
-                raise KeyedError(f"this makes more than {MOST_READINGS:,} changes; lengthen it", "dwell")
+        subject.check(self)
         return self
 
     @model_validator(mode="after")
@@ -77,11 +78,11 @@ class Scenario(Section):
             name: {"topic": f"{TOPIC_PREFIX}/{name}", **sensor.told(), **declared.get(name, {})}
             for name, sensor in self.sensors.items()
         }
-        return validate(
-            Config,
-            {"estimates": {self.name: {**self.estimate, "sensors": {**declared, **sensors}}}},
-            file or self._file,
-        )
+        return self.validated({**self.estimate, "sensors": {**declared, **sensors}}, file)
+
+    def validated(self, estimate: Mapping[str, Any], file: str = "") -> Config:
+        """A configuration of one estimate, with the scenario's name and folder."""
+        return validate(Config, {"estimates": {self.name: estimate}}, file or self._file)
 
 
 def shipped() -> dict[str, Path]:

@@ -14,8 +14,7 @@ from fusion.runtime.errors import InputError
 from fusion.runtime.routing.router import Router
 from fusion.runtime.tally import Tally
 from fusion.simulation.signals import Array
-from fusion.simulation.subjects import subject_of
-from fusion.simulation.subjects.base import held, stacked
+from fusion.simulation.subject import held, stacked, subject_of
 from fusion.simulation.world import World
 
 # Every method needs a start, so this share of the run is not scored.

@@ -11,7 +11,7 @@ import numpy as np
 from fusion.runtime.adapters import Message
 from fusion.simulation.scenario import TOPIC_PREFIX, Scenario
 from fusion.simulation.signals import Array
-from fusion.simulation.subjects import subject_of
+from fusion.simulation.subject import subject_of
 
 # 2026-01-01T00:00:00Z: an offline run needs some date, and a fixed one keeps it reproducible.
 OFFLINE_START: Final = 1_767_225_600.0

@@ -6,9 +6,11 @@ from typing import Any, Final
 import numpy as np
 
 from fusion.confidence.arrays import Array
+from fusion.engine.record import Record
 from fusion.runtime.config.estimate import EstimateConfig
 from fusion.runtime.fitting.labelled import FOLDS, LEAST_READINGS, Fitted, Labelled, folds_of, rounded, times_of
 from fusion.runtime.tally import log
+from fusion.trust import wording
 from fusion.trust.consensus import SD_PER_MAD
 from fusion.trust.outliers import GATE
 from fusion.trust.presence import TIMEOUT_PERIODS
@@ -89,7 +91,7 @@ def truth_at(labelled: Labelled, times: Array) -> Array:
     return np.asarray(truth, dtype=np.float64)
 
 
-def fit_level(labelled: Labelled, config: EstimateConfig) -> Fitted:
+def fit(labelled: Labelled, config: EstimateConfig) -> Fitted:
     fitted = Fitted()
     lowest, highest = config.range or (-math.inf, math.inf)
     for sensor, readings in labelled.readings.items():
@@ -105,3 +107,12 @@ def fit_level(labelled: Labelled, config: EstimateConfig) -> Fitted:
         else:
             fitted.sensors[sensor] = keys
     return fitted
+
+
+def appraise(labelled: Labelled, config: EstimateConfig, records: list[Record]) -> str:
+    errors = np.array([record.value for record in records]) - truth_at(labelled, times_of(records))
+    errors = errors[~np.isnan(errors)]
+    if not len(errors):
+        return ""
+    error = wording.size(math.sqrt(np.mean(errors**2)), config.published_unit())
+    return f"its RMS error is {error} over {len(errors):,} records"

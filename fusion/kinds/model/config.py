@@ -52,7 +52,9 @@ def _find(reference: str) -> Any:
     return names[name]
 
 
-class Config(EstimateConfig):
+class ModelConfig(EstimateConfig):
+    simulation = "fusion.kinds.model.simulated:Simulated"
+
     learner: Literal["kalman"] = "kalman"
     model: str
     step: PositiveDuration | None = None

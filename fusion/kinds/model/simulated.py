@@ -12,13 +12,15 @@ from fusion.kinds.model.readout import ModelError
 from fusion.runtime.errors import InputError
 from fusion.simulation.scenario import Scenario
 from fusion.simulation.signals import Array
-from fusion.simulation.subjects.base import Subject, stacked
+from fusion.simulation.subject import Subject, stacked
 
 # An unscented filter cannot start from certainty, so each step starts from this share of the first covariance.
 _ALL_BUT_CERTAIN = 1e-18
 
 
 class Simulated(Subject):
+    truth_key = None
+
     def __init__(self, scenario: Scenario) -> None:
         super().__init__(scenario)
         spec = replace(self.estimate.to_engine(), learn=False)

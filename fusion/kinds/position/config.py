@@ -45,7 +45,9 @@ class PositionSensor(SensorConfig):
         return as_value(numbers and [number * units.scale for number in numbers])
 
 
-class Config(EstimateConfig):
+class PositionConfig(EstimateConfig):
+    simulation = "fusion.kinds.position.simulated:Simulated"
+
     learner: Literal["kalman"] = "kalman"
     dimensions: Literal[2, 3] = 2
     process_noise: Size | None = None

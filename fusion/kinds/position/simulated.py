@@ -8,9 +8,10 @@ import numpy as np
 from fusion.engine.record import Record
 from fusion.filtering.geodesy import to_geodetic, to_local
 from fusion.kinds.position.geometry import OF_SPEED, View
+from fusion.runtime.config.fields import KeyedError
 from fusion.simulation.scenario import Scenario
 from fusion.simulation.signals import Array
-from fusion.simulation.subjects.base import Subject, held
+from fusion.simulation.subject import Subject, held
 
 # The 95% points of χ² with two and three degrees of freedom.
 _CHI_SQUARED_95: Final = {2: 5.991, 3: 7.815}
@@ -19,6 +20,15 @@ _STEPS: Final = 2
 
 
 class Simulated(Subject):
+    truth_key = "path"
+
+    @classmethod
+    def check(cls, scenario: Scenario) -> None:
+        if "origin" not in scenario.estimate and any(s.measures == "gnss" for s in scenario.sensors.values()):
+            raise KeyedError("a gnss sensor needs `origin = [latitude, longitude]`, where the path is", "estimate")
+        if len(scenario.path) != scenario.estimate.get("dimensions", 2):
+            raise KeyedError("a position needs one signal for each of its dimensions, as [[path]] tables", "path")
+
     def __init__(self, scenario: Scenario) -> None:
         super().__init__(scenario)
         self.size = len(scenario.path)

@@ -1,7 +1,7 @@
 """An estimate whose sensors are other estimates' records."""
 
 from collections.abc import Mapping
-from typing import Any, Final, Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -12,8 +12,6 @@ from fusion.runtime.config.estimate import EstimateConfig, SensorConfig, is_reco
 from fusion.runtime.config.fields import KeyedError, Size
 from fusion.runtime.errors import InputError
 from fusion.runtime.units import Conversion, whole_turn
-
-_DEFAULT_UNITS: Final = {"angle": "°", "position": "m"}
 
 
 class SourceConfig(SensorConfig):
@@ -36,26 +34,34 @@ class SourceConfig(SensorConfig):
         return tuple(parts)
 
 
-class IntersectionConfig(EstimateConfig):
+class LevelRecords(EstimateConfig):
     learner: Literal["kalman"] = "kalman"
-    dimensions: Literal[2, 3] = 2
     process_noise: Size | None = None
     sensors: Mapping[str, SourceConfig] = Field(min_length=1)
 
-    def published_unit(self) -> str | None:
-        return super().published_unit() or _DEFAULT_UNITS.get(self.kind)
+    def engine_kind(self) -> Kind:
+        return Intersection(name=self.kind, process_noise=self.process_noise)
+
+
+class AngleRecords(LevelRecords):
+    def published_unit(self) -> str:
+        return super().published_unit() or "°"
 
     def engine_kind(self) -> Kind:
-        if self.kind not in ("level", *_DEFAULT_UNITS):
-            raise KeyedError("records can be fused for a level, an angle or a position", "kind")
-        if self.kind == "position":
-            if self.published_unit() != "m":
-                raise KeyedError("positions are fused in metres; leave this out", "unit")
-            return Intersection(name=self.kind, dimensions=self.dimensions, process_noise=self.process_noise)
-        if "dimensions" in self.model_fields_set:
-            raise KeyedError('only kind = "position" has dimensions', "dimensions")
         try:
-            turn = whole_turn(self.published_unit()) if self.kind == "angle" else None
+            turn = whole_turn(self.published_unit())
         except InputError as error:
             raise KeyedError(str(error), "unit") from None
         return Intersection(name=self.kind, turn=turn, process_noise=self.process_noise)
+
+
+class PositionRecords(LevelRecords):
+    dimensions: Literal[2, 3] = 2
+
+    def published_unit(self) -> str:
+        return super().published_unit() or "m"
+
+    def engine_kind(self) -> Kind:
+        if self.published_unit() != "m":
+            raise KeyedError("positions are fused in metres; leave this out", "unit")
+        return Intersection(name=self.kind, dimensions=self.dimensions, process_noise=self.process_noise)

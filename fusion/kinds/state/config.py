@@ -114,7 +114,10 @@ class StateSensor(SensorConfig):
         return value if isinstance(value, str) else super().interpret(value, units)
 
 
-class Config(EstimateConfig):
+class StateConfig(EstimateConfig):
+    simulation = "fusion.kinds.state.simulated:Simulated"
+    fit = "fusion.kinds.state.fit"
+
     learner: str = "bayes"
     states: tuple[str, ...]
     prior: Prior | None = None

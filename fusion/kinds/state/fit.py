@@ -1,5 +1,6 @@
 """Fits a state: how long each state lasts, what each sensor says, and how seriously to take it."""
 
+import math
 from collections.abc import Sequence
 from typing import Final, cast
 
@@ -7,9 +8,9 @@ import numpy as np
 
 from fusion.confidence.arrays import Array
 from fusion.engine.observation import Observation
-from fusion.engine.record import rfc3339
+from fusion.engine.record import Record, rfc3339
 from fusion.kinds.state.chain import Chain
-from fusion.kinds.state.config import EVIDENCE_KEYS, Config
+from fusion.kinds.state.config import EVIDENCE_KEYS, StateConfig
 from fusion.kinds.state.evidence import Reading, position_among
 from fusion.kinds.state.fit_confidence import Track, choose_confidence
 from fusion.kinds.state.fit_likelihoods import choose_model, keys_of
@@ -69,7 +70,7 @@ def _duration(seconds: float) -> str | float:
     return rounded(seconds)
 
 
-def fit_state(labelled: Labelled, config: Config) -> Fitted:
+def fit(labelled: Labelled, config: StateConfig) -> Fitted:
     states, truth = config.states, Truth(labelled.truth, config.states)
     end = max((readings[-1].time for readings in labelled.readings.values() if readings), default=0.0)
     spent, departures = truth.stays(len(states), end)
@@ -102,3 +103,13 @@ def fit_state(labelled: Labelled, config: Config) -> Fitted:
     for sensor, trust in zip(tracks, trusts, strict=True):
         fitted.sensors[sensor]["trust"] = trust
     return fitted
+
+
+def appraise(labelled: Labelled, config: StateConfig, records: list[Record]) -> str:
+    actual = Truth(labelled.truth, config.states).at(times_of(records))
+    pairs = [(record, config.states[index]) for record, index in zip(records, actual, strict=True) if index >= 0]
+    if not pairs:
+        return ""
+    right = np.mean([record.value == state for record, state in pairs])
+    loss = -np.mean([math.log(record.details["probabilities"][state] or math.ulp(0)) for record, state in pairs])
+    return f"it is right in {right:.1%} of {len(pairs):,} records, with a log loss of {loss:.3f}"

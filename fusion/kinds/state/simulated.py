@@ -5,15 +5,27 @@ from typing import Any, Final
 import numpy as np
 
 from fusion.engine.record import Record
-from fusion.simulation.scenario import Scenario
+from fusion.runtime.config.fields import KeyedError
+from fusion.simulation.scenario import MOST_READINGS, Scenario
 from fusion.simulation.signals import Array
-from fusion.simulation.subjects.base import Subject, held
+from fusion.simulation.subject import Subject, held
 
 _CREDIBLE: Final = 0.95
 
 
 class Simulated(Subject):
     measure = "error rate"
+    truth_key = "dwell"
+
+    @classmethod
+    def check(cls, scenario: Scenario) -> None:
+        states, dwell = scenario.estimate.get("states"), scenario.dwell
+        if not isinstance(states, list | tuple):
+            return
+        if dwell is None or (isinstance(dwell, tuple) and len(dwell) != len(states)):
+            raise KeyedError("a state needs the true mean time between changes, or one for each state", "dwell")
+        if scenario.duration / (min(dwell) if isinstance(dwell, tuple) else dwell) > MOST_READINGS:
+            raise KeyedError(f"this makes more than {MOST_READINGS:,} changes; lengthen it", "dwell")
 
     def __init__(self, scenario: Scenario) -> None:
         super().__init__(scenario)

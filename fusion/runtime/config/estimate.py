@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Final, Self
 
 from pydantic import Field, model_validator
 
@@ -24,6 +24,8 @@ from fusion.runtime.config.inputs import SensorInput
 from fusion.runtime.config.placeholders import check_topic, placeholders
 from fusion.runtime.errors import InputError
 from fusion.runtime.units import Conversion, conversion
+
+DEFAULT_KIND: Final = Estimate.default_kind.name
 
 
 def is_record_sensor(table: Any) -> bool:
@@ -86,9 +88,13 @@ class SensorConfig(SensorInput):
 
 
 class EstimateConfig(Section):
-    """Each module in `kinds` has a subclass named `Config`, which adds that kind's keys."""
+    """A kind's entry point names a subclass, which adds the kind's keys and builds the engine's `Kind` from them."""
 
-    kind: str = "level"
+    # Where the kind's optional parts are, as `module` or `module:name`, so that they load only when used.
+    simulation: ClassVar[str | None] = None  # a `Subject`
+    fit: ClassVar[str | None] = None  # a `Fitter`
+
+    kind: str = DEFAULT_KIND
     unit: str | None = None
     range: tuple[float, float] | None = None
     learn: bool = True

@@ -1,14 +1,15 @@
 """A log's readings for one estimate, beside the truth."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Final, TypeAlias
+from typing import Any, Final, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fusion.confidence.arrays import Array
 from fusion.engine.observation import Observation
+from fusion.engine.record import Record
 from fusion.runtime.config import Config
 from fusion.runtime.config.loading import validate
 from fusion.runtime.errors import InputError, suggestion
@@ -43,7 +44,16 @@ class Labelled:
     readings: dict[str, list[Observation]]
 
 
-def times_of(readings: list[Observation]) -> Array:
+class Fitter(Protocol):
+    """A kind's fit: a module with these two functions."""
+
+    def fit(self, labelled: Labelled, config: Any) -> Fitted: ...
+
+    def appraise(self, labelled: Labelled, config: Any, records: list[Record]) -> str:
+        """How well the records, which each have a value, match the truth; or nothing if none can be compared."""
+
+
+def times_of(readings: Sequence[Observation | Record]) -> Array:
     return np.array([reading.time for reading in readings], dtype=np.float64)
 
 

@@ -27,10 +27,16 @@ class Subject(ABC):
     """Arrays have a row for each time. NaN is silence."""
 
     measure = "RMS error"
+    truth_key: str | None = "signal"  # the scenario's key that says what is true
+    takes_records_as_readings = False  # whether a hub of this kind could, which is then a baseline
 
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
         self.estimate = scenario.config().estimates[scenario.name]
+
+    @classmethod  # noqa: B027
+    def check(cls, scenario: Scenario) -> None:
+        """Raises `KeyedError` for a scenario that does not suit the kind. Its `estimate` is not validated yet."""
 
     @abstractmethod
     def truth(self, times: Array, rng: np.random.Generator) -> Array:
@@ -64,3 +70,8 @@ class Subject(ABC):
     def covers(self, answers: Array, doubts: Array, truth: Array) -> Any:
         """Whether the truth was among the likeliest 95%."""
         return np.abs(self.miss(answers, truth)) <= Z95 * doubts
+
+
+def subject_of(scenario: Scenario) -> Subject:
+    subject: Subject = scenario.subject_class()(scenario)
+    return subject
