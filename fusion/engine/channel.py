@@ -7,9 +7,9 @@ from typing import Any
 from fusion.engine.declarations import Change
 from fusion.engine.estimator import Estimator
 from fusion.engine.observation import Observation
-from fusion.engine.plain import from_plain, to_plain
 from fusion.engine.record import FORGOTTEN, Event, Output, Record, SensorStatus, Skipped, Status
 from fusion.engine.spec import Estimate
+from fusion.engine.stored import ENGINE
 from fusion.engine.timeline import Timeline
 from fusion.trust import wording
 
@@ -136,32 +136,36 @@ class Channel:
         self.due = min(self.estimator.next_timeout(self.told_until), forgotten)
 
     def save(self) -> dict[str, Any]:
-        shown = None if self.latest is None else self.latest.time
-        sensors = {name: status.value for name, status in self.told_sensors.items()}
-        told = to_plain([self.told_until, _text(self.told_status), sensors, shown, self.due])
-        return {"told": told, **self.timeline.save()}
+        told = {
+            "until": ENGINE.encode(self.told_until),
+            "status": _text(self.told_status),
+            "sensors": {name: status.value for name, status in self.told_sensors.items()},
+            "shown": None if self.latest is None else self.latest.time,
+            "due": ENGINE.encode(self.due),
+        }
+        return {**self.estimator.save(), "told": told, "timeline": self.timeline.save()}
 
     def load(self, saved: dict[str, Any], change: Change | None) -> None:
-        self.timeline.load(saved, revisable=change is None)
-        self.told_until, status, sensors, shown, self.due = from_plain(saved["told"])
+        is_unchanged = self.estimator.load(saved) and change is None
+        self.timeline.load(saved["timeline"], revisable=is_unchanged)
+        told = saved["told"]
+        self.told_until, self.due, shown = ENGINE.decode([told["until"], told["due"], told["shown"]])
         self.is_calm = False
-        self.told_status = None if status is None else Status(status)
-        self.told_sensors = {name: SensorStatus(told) for name, told in sensors.items() if name in self.spec.sensors}
-        if change is not None:
-            for sensor in change.recalibrated:
-                self.estimator.forget(sensor)
-            if shown is not None:
+        self.told_status = None if told["status"] is None else Status(told["status"])
+        self.told_sensors = {name: SensorStatus(s) for name, s in told["sensors"].items() if name in self.spec.sensors}
+        for sensor in () if change is None else change.recalibrated:
+            self.estimator.forget(sensor)
+        if shown is not None:
+            if not is_unchanged:
                 # A shorter timeout may have passed already, so the statuses are looked at again.
                 shown = self.due = self.told_until
-        if shown is not None:
             self.latest = self.estimator.record(shown)
 
     @staticmethod
     def heard(saved: dict[str, Any]) -> float:
         """The time of a saved channel's newest reading."""
-        return float(from_plain(saved["times"])[0])
+        return float(ENGINE.decode(saved["timeline"]["newest"]))
 
     @staticmethod
     def last_told(saved: dict[str, Any]) -> tuple[float, str | None]:
-        time, status = from_plain(saved["told"])[:2]
-        return time, status
+        return ENGINE.decode(saved["told"]["until"]), saved["told"]["status"]

@@ -1,14 +1,16 @@
 """What a saved state was learned under, so that a changed configuration keeps just what still holds."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import MISSING, dataclass, fields, is_dataclass
 from typing import Any, Final
 
-from fusion.engine.plain import to_plain
 from fusion.engine.spec import Estimate
+from fusion.engine.stored import ENGINE
 
 # What was learned of a sensor is relative to these, so it is void once one of them changes.
 _SENSOR_FRAME: Final = ("measures", "bias", "gain")
+# Stands for a function or any other object, whose name is no part of what it does.
+_CODE: Final = "@code"
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,21 +28,29 @@ def declarations(spec: Estimate) -> dict[str, Any]:
 
 
 def change_between(old: Mapping[str, Any], new: Mapping[str, Any]) -> Change | None:
-    if old == new:
+    if _is_same(old, new):
         return None
     before, after = old["whole"]["sensors"], new["whole"]["sensors"]
     recalibrated = [
         name
         for name in after
-        if name in before and any(before[name].get(key) != after[name].get(key) for key in _SENSOR_FRAME)
+        if name in before and not all(_is_same(before[name].get(key), after[name].get(key)) for key in _SENSOR_FRAME)
     ]
-    return Change(old["shape"] == new["shape"], tuple(recalibrated))
+    return Change(_is_same(old["shape"], new["shape"]), tuple(recalibrated))
+
+
+def _is_same(old: Any, new: Any) -> bool:
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old.keys() == new.keys() and all(_is_same(old[key], new[key]) for key in new)
+    if isinstance(old, list) and isinstance(new, list):
+        return len(old) == len(new) and all(map(_is_same, old, new))
+    return bool(old == new) or (new == _CODE and isinstance(old, str))  # version 1 gave the code's name
 
 
 def _outline(value: Any, with_sizes: bool) -> Any:
-    """Defaults are left out, so that a key added by a later release is no change. Code is known only by its name."""
+    """Defaults are left out, so that a key added by a later release is no change. So is one with `compare=False`."""
     if isinstance(value, float):
-        return to_plain(value) if with_sizes else "size"
+        return ENGINE.encode(value) if with_sizes else "size"
     if value is None or isinstance(value, int | str):
         return value
     if isinstance(value, list | tuple):
@@ -50,8 +60,11 @@ def _outline(value: Any, with_sizes: bool) -> Any:
     if is_dataclass(value) and not isinstance(value, type):
         outline = {}
         for field in fields(value):
-            item = _outline(getattr(value, field.name), with_sizes)
-            if field.init and item != _outline(field.default, with_sizes):
+            given = getattr(value, field.name)
+            default = field.default if field.default_factory is MISSING else field.default_factory()
+            item = _outline(given, with_sizes)
+            is_default = given is default if item == _CODE else item == _outline(default, with_sizes)
+            if field.init and field.compare and not is_default:
                 outline[field.name] = item
         return outline
-    return getattr(value, "__qualname__", type(value).__qualname__)
+    return _CODE

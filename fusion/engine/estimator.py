@@ -4,14 +4,15 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Final
+from typing import Any, Final, TypeAlias
 
 from mypy_extensions import mypyc_attr
 
 from fusion.engine.observation import LARGEST_VALUE, LATEST_TIME, Observation, Value
-from fusion.engine.plain import from_plain, to_plain
+from fusion.engine.plain import copied
 from fusion.engine.record import Record, SensorReport, SensorStatus, Status
 from fusion.engine.spec import Estimate, Sensor
+from fusion.engine.stored import ENGINE, Method, Physical, finite, known_sensor
 from fusion.trust import wording
 from fusion.trust.presence import TIMEOUT_PERIODS, Presence
 
@@ -19,6 +20,9 @@ from fusion.trust.presence import TIMEOUT_PERIODS, Presence
 UNKNOWN_PERIOD_GRACE: Final = 20.0
 # A declared heartbeat is a promise, so one lost beat is forgiven and the second is not.
 TIMEOUT_HEARTBEATS: Final = 2.5
+
+# An estimator's `presence` and `state` at some moment, which nothing changes.
+Checkpoint: TypeAlias = tuple[dict[str, Presence], Any]
 
 
 @dataclass(slots=True, init=False)
@@ -62,9 +66,9 @@ class Member:
 
 @mypyc_attr(allow_interpreted_subclasses=True)
 class Estimator(ABC):
-    """The belief about one quantity. Only `update`, `load` and `forget` change it.
+    """The belief about one quantity. Only `update`, `rollback`, `load` and `forget` change it.
 
-    A kind keeps all that it learns in `state`, as data that `to_plain` takes, and reads declarations from `spec`.
+    A kind keeps all that it learns in `state`, as data that `plain` takes, and reads declarations from `spec`.
     """
 
     state: Any
@@ -97,7 +101,27 @@ class Estimator(ABC):
         """Gives the sensor a fresh entry in `state`, or removes its entry if `spec` no longer names it."""
 
     def restored(self) -> None:  # noqa: B027
-        """Called once `load` has replaced `state`, for a kind that keeps references into it."""
+        """Called once `state` has been replaced, for a kind that keeps references into it or must check it."""
+
+    def method(self) -> Method:
+        """How `state` is stored."""
+        return Method()
+
+    def describe_sensor(self, sensor: str, time: float) -> Physical:
+        """What is known of a sensor that has been heard, in the terms of docs/stored-state.md."""
+        report = self.assess(sensor, time)
+        return {"offset": report.bias, "gain": report.gain, "noise": report.noise, "status": report.status.value}
+
+    def describe_belief(self, time: float) -> Physical | None:
+        """The belief in those terms, if there is one. `time` is that of the last usable reading."""
+        summary = self.summarise(time)
+        if summary is None or not isinstance(summary.value, float):
+            return None
+        covariance = [[summary.sd * summary.sd]] if isinstance(summary.sd, float) else None
+        return {"time": time, "mean": [summary.value], "covariance": covariance}
+
+    def resume(self, sensors: dict[str, Physical], belief: Physical | None) -> None:  # noqa: B027
+        """Fills a fresh `state` from what another method described. By default all is learned again."""
 
     def objection(self, reading: Observation) -> tuple[str, str] | None:
         """The cause and detail if the reading cannot be used. By default a reading is one number within range."""
@@ -219,15 +243,45 @@ class Estimator(ABC):
         self.unlearn(sensor)
         self.retime()
 
-    def save(self) -> Any:
-        return to_plain([self.awaits_newcomers, self.presence, self.state])
+    def checkpoint(self) -> Checkpoint:
+        return copied(self.presence), copied(self.state)
 
-    def load(self, saved: Any) -> None:
-        """Takes over a saved state. Sensors that it lacks start afresh, and those that `spec` lacks are dropped."""
-        self.awaits_newcomers, self.presence, self.state = from_plain(saved)
+    def rollback(self, checkpoint: Checkpoint) -> None:
+        """Sensors that the checkpoint lacks start afresh, and those that `spec` lacks are dropped."""
+        self.presence, self.state = copied(checkpoint[0]), copied(checkpoint[1])
+        self.awaits_newcomers = True
         for member in self.members:
             member.presence = self.presence.get(member.name) or Presence()
         self.restored()
         for sensor in sorted(self.presence.keys() ^ self.member.keys()):
             self.forget(sensor)
         self.retime()
+
+    def write(self, checkpoint: Checkpoint) -> dict[str, Any]:
+        return {"presence": ENGINE.encode(checkpoint[0]), "method": self.method().write(checkpoint[1])}
+
+    def read(self, saved: Mapping[str, Any]) -> Checkpoint | None:
+        """What `write` was given, unless this method cannot use it."""
+        state = self.method().read(saved.get("method"), self.state, self.name)
+        return None if state is None else (ENGINE.decode(saved["presence"]), state)
+
+    def save(self) -> dict[str, Any]:
+        heard = max([member.presence.heard for member in self.members])
+        usable = max([member.presence.usable for member in self.members])
+        sensors = {
+            member.name: known_sensor(member.presence.period(), self.describe_sensor(member.name, heard))
+            for member in self.members
+            if member.presence.heard > -math.inf
+        }
+        belief = finite(self.describe_belief(usable)) if usable > -math.inf else None
+        return {"kind": self.kind, "sensors": sensors, "belief": belief, **self.write((self.presence, self.state))}
+
+    def load(self, saved: Mapping[str, Any]) -> bool:
+        """Gives a new estimator what was saved. Returns whether that is exact, and not from the physical part alone."""
+        exact = self.read(saved)
+        self.rollback((ENGINE.decode(saved["presence"]), self.state) if exact is None else exact)
+        if exact is None:
+            sensors = {name: known for name, known in saved["sensors"].items() if name in self.member}
+            self.resume(copied(sensors), copied(saved["belief"]))
+            self.retime()
+        return exact is not None

@@ -13,13 +13,11 @@ from fusion.engine.channel import Channel
 from fusion.engine.declarations import change_between, declarations
 from fusion.engine.fleet import fleet_of, is_in_shard, key_objection
 from fusion.engine.observation import Observation
-from fusion.engine.plain import from_plain, to_plain
 from fusion.engine.record import FORGOTTEN, Event, Output, Record, Skipped
 from fusion.engine.spec import Estimate
+from fusion.engine.stored import ENGINE, STATE_VERSION, NewerStateError
 from fusion.engine.timeline import cell_of
-
-# The layout of `save`. It changes whenever the method's state does.
-STATE_VERSION: Final = 1
+from fusion.engine.version1 import upgraded
 
 _by_time: Final = attrgetter("time")
 
@@ -194,15 +192,20 @@ class BeliefManager:
             "version": STATE_VERSION,
             "skipped": dict(self.skipped),
             "declared": self._declared,
-            "farewells": to_plain(self._farewells),
+            "farewells": ENGINE.encode(self._farewells),
             "estimates": {name: channel.save() for name, channel in self._channels.items()},
         }
 
     def _restore(self, saved: Mapping[str, Any]) -> None:
-        if saved.get("version") != STATE_VERSION:
-            raise ValueError(f"the saved state has version {saved.get('version')}; this release reads {STATE_VERSION}")
+        version = saved.get("version")
+        if not isinstance(version, int) or version < 1:
+            raise ValueError(f"`saved` must be a result of `save()`, but its version is {version!r}")
+        if version > STATE_VERSION:
+            raise NewerStateError("learned state", version, STATE_VERSION)
+        if version == 1:
+            saved = upgraded(saved)
         self.skipped.update(saved["skipped"])
-        self._farewells = from_plain(saved["farewells"])
+        self._farewells = ENGINE.decode(saved["farewells"])
         declared = saved["declared"]
         changes = {
             name: change_between(declared[name], new) for name, new in self._declared.items() if name in declared

@@ -1,88 +1,116 @@
-"""Turns the engine's state into strict JSON data and back, without losing a bit."""
+"""Copies the engine's state, and turns it into strict JSON data and back without losing a bit.
+
+State is made of numbers, text, lists, tuples, dictionaries, arrays, enums, and dataclasses of these. A dataclass
+becomes an object of its fields and is known again by their names, so its own name and module are free to change.
+Whatever else JSON lacks becomes an object with one key, which starts with `@`.
+"""
 
 import math
-import sys
+from collections.abc import Iterable, Iterator
 from dataclasses import fields, is_dataclass
+from enum import Enum
 from typing import Any, Final
 
-_TAG: Final = "@"
-# Loading builds only the engine's own dataclasses, whatever a saved file names.
-_OWN_MODULES: Final = ("fusion.confidence.", "fusion.filtering.", "fusion.kinds.", "fusion.trust.", "fusion.engine.")
-# Where the modules that a saved state names are now.
-_MOVED: Final = {
-    "fusion.engine.level": "fusion.kinds.level.kind",
-    "fusion.engine.level_learned": "fusion.kinds.level.learned",
-    "fusion.engine.level_textbook": "fusion.kinds.level.textbook",
-    "fusion.models.level": "fusion.kinds.level.bank",
-    "fusion.trust.level.calibration": "fusion.kinds.level.calibration",
-    "fusion.trust.level.panel": "fusion.kinds.level.panel",
-    "fusion.trust.level.peer": "fusion.kinds.level.peer",
-    "fusion.trust.level.weighing": "fusion.kinds.level.weighing",
-    "fusion.trust.level.zero": "fusion.kinds.level.zero",
-    "fusion.models.belief": "fusion.filtering.belief",
-    "fusion.models.motion": "fusion.filtering.motion",
-    "fusion.engine.position": "fusion.kinds.position.kind",
-    "fusion.engine.position_biases": "fusion.kinds.position.biases",
-    "fusion.engine.position_sources": "fusion.kinds.position.sources",
-    "fusion.engine.position_track": "fusion.kinds.position.track",
-    "fusion.models.fix": "fusion.kinds.position.fix",
-    "fusion.models.geometry": "fusion.kinds.position.geometry",
-    "fusion.engine.model": "fusion.kinds.model.kind",
-    "fusion.models.custom": "fusion.kinds.model.custom",
-    "fusion.models.readout": "fusion.kinds.model.readout",
-    "fusion.engine.state": "fusion.kinds.state.kind",
-    "fusion.engine.state_estimator": "fusion.kinds.state.estimator",
-    "fusion.models.state_chain": "fusion.kinds.state.chain",
-    "fusion.models.state_evidence": "fusion.kinds.state.evidence",
-    "fusion.trust.testimony": "fusion.kinds.state.testimony",
-    "fusion.engine.intersection": "fusion.kinds.records.kind",
-}
 
-_field_names: Final[dict[type, list[str]]] = {}  # of each dataclass met so far
+class UnknownPartError(ValueError):
+    """The data holds an object that none of a codec's classes has the fields of."""
 
 
-def to_plain(value: Any) -> Any:
-    """Takes numbers, text, lists, tuples, dictionaries with text keys, arrays, and dataclasses of these."""
-    names = _field_names.get(type(value))
-    if names is not None:
-        plain = {name: to_plain(getattr(value, name)) for name in names}
-        plain[_TAG] = f"{type(value).__module__}:{type(value).__name__}"
-        return plain
-    if isinstance(value, float):
-        return float(value) if math.isfinite(value) else {_TAG: "float", "value": str(value)}
-    if value is None or isinstance(value, (int, str)):
+class _Layout:
+    def __init__(self, part: Any) -> None:
+        self.names: list[str] = [field.name for field in fields(part)]
+        self.is_positional = not any(field.kw_only for field in fields(part))
+        if not all(field.init for field in fields(part)):
+            raise TypeError(f"{part.__name__} cannot be state, since it has a field with init=False")
+
+
+_layouts: Final[dict[type, _Layout]] = {}  # of each dataclass met so far
+
+
+def copied(value: Any) -> Any:
+    """A copy that shares nothing changeable. It is several times faster than `copy.deepcopy`."""
+    if isinstance(value, (float, int, str)) or value is None:
         return value
+    part: Any = type(value)
+    layout = _layouts.get(part)
+    if layout is not None:
+        if layout.is_positional:
+            return part(*[copied(getattr(value, name)) for name in layout.names])
+        return part(**{name: copied(getattr(value, name)) for name in layout.names})
     if isinstance(value, list):
-        return [to_plain(item) for item in value]
-    if isinstance(value, tuple):
-        return {_TAG: "tuple", "value": [to_plain(item) for item in value]}
+        return [copied(item) for item in value]
     if isinstance(value, dict):
-        return {_TAG: "dict", "value": [[key, to_plain(item)] for key, item in value.items()]}
+        return {key: copied(item) for key, item in value.items()}
+    if isinstance(value, tuple):
+        return tuple([copied(item) for item in value])
     if is_dataclass(value):
-        _field_names[type(value)] = [field.name for field in fields(value)]
-        return to_plain(value)
-    return {_TAG: "array", "value": to_plain(value.tolist())}
+        _layouts[part] = _Layout(part)
+        return copied(value)
+    return value if isinstance(value, Enum) else value.copy()
 
 
-def from_plain(plain: Any) -> Any:
-    if isinstance(plain, list):
-        return [from_plain(item) for item in plain]
-    if not isinstance(plain, dict):
-        return plain
-    tag = plain[_TAG]
-    if tag == "float":
-        return float(plain["value"])
-    if tag == "tuple":
-        return tuple(from_plain(plain["value"]))
-    if tag == "dict":
-        return {key: from_plain(item) for key, item in plain["value"]}
-    if tag == "array":
-        import numpy as np
+class Codec:
+    """Writes and reads state whose dataclasses and enums are all among `parts`."""
 
-        return np.array(from_plain(plain["value"]))
-    module, _, name = tag.partition(":")
-    module = _MOVED.get(module, module)
-    built: Any = getattr(sys.modules.get(module), name, None) if module.startswith(_OWN_MODULES) else None
-    if not (isinstance(built, type) and is_dataclass(built)):
-        raise ValueError(f"the saved state holds an unknown part, {tag!r}")
-    return built(**{key: from_plain(item) for key, item in plain.items() if key != _TAG})
+    def __init__(self, parts: Iterable[Any]) -> None:
+        self._names: dict[type, list[str]] = {}
+        self._known: dict[Any, Any] = {}  # each dataclass by the set of its fields, and each enum's members by name
+        for part in parts:
+            if issubclass(part, Enum):
+                marks: dict[Any, Any] = dict(part.__members__)
+                self._names[part] = []
+            else:
+                self._names[part] = _Layout(part).names
+                marks = {frozenset(self._names[part]): part}
+            if any(mark in self._known for mark in marks):
+                raise TypeError(f"{part.__name__} has the fields or members of another part; rename one of them")
+            self._known.update(marks)
+
+    def encode(self, value: Any) -> Any:
+        if isinstance(value, float):
+            return float(value) if math.isfinite(value) else {"@float": str(value)}
+        names = self._names.get(type(value))
+        if names is not None:
+            if isinstance(value, Enum):
+                return {"@enum": value.name}
+            return {name: self.encode(getattr(value, name)) for name in names}
+        if value is None or isinstance(value, (int, str)):
+            return value
+        if isinstance(value, list):
+            return [self.encode(item) for item in value]
+        if isinstance(value, tuple):
+            return {"@tuple": [self.encode(item) for item in value]}
+        if isinstance(value, dict):
+            return {"@map": [[self.encode(key), self.encode(item)] for key, item in value.items()]}
+        if not hasattr(value, "tolist"):
+            raise TypeError(f"a {type(value).__name__} cannot be saved; if it is a dataclass, list it in `parts`")
+        return {"@array": self.encode(value.tolist())}
+
+    def decode(self, data: Any) -> Any:
+        if isinstance(data, list):
+            return [self.decode(item) for item in data]
+        if not isinstance(data, dict):
+            return data
+        if "@float" in data:
+            return float(data["@float"])
+        if "@tuple" in data:
+            return tuple(self.decode(data["@tuple"]))
+        if "@map" in data:
+            return {self.decode(key): self.decode(item) for key, item in data["@map"]}
+        if "@array" in data:
+            import numpy as np
+
+            return np.array(self.decode(data["@array"]))
+        part = self._known.get(data.get("@enum") or frozenset(data))
+        if part is None:
+            raise UnknownPartError(f"the saved state holds an unknown part, with {', '.join(data)}")
+        return part if "@enum" in data else part(**{key: self.decode(item) for key, item in data.items()})
+
+
+def objects_with(data: Any, *names: str) -> Iterator[dict[str, Any]]:
+    """For a migration: each object within encoded data that has all these fields, to be changed in place."""
+    if isinstance(data, (list, dict)):
+        for item in list(data.values() if isinstance(data, dict) else data):
+            yield from objects_with(item, *names)
+        if isinstance(data, dict) and all(name in data for name in names):
+            yield data

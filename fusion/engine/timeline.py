@@ -4,18 +4,18 @@ import math
 from bisect import bisect_left
 from typing import Any, Final
 
-from fusion.engine.estimator import Estimator
+from fusion.engine.estimator import Checkpoint, Estimator
 from fusion.engine.observation import Observation
-from fusion.engine.plain import from_plain, to_plain
+from fusion.engine.stored import ENGINE
 
-# Saving the state costs a few updates. This spacing makes that negligible and keeps a rollback short.
+# Copying the state costs a few updates. This spacing makes that negligible and keeps a rollback short.
 CHECKPOINT_SPACING: Final = 64
 # Bounds memory and the cost of a rollback, however fast readings come and however long `lateness` is.
 MOST_OPEN_INSTANTS: Final = 10_000
 
 
 class Instant:
-    """Readings that count as simultaneous. `before` is the saved state that they were applied to, if it was kept."""
+    """Readings that count as simultaneous. `before` is the state that they were applied to, if it was kept."""
 
     def __init__(self, cell: float, readings: list[Observation]) -> None:
         self.cell = cell
@@ -23,7 +23,7 @@ class Instant:
         self.time = -math.inf
         for reading in readings:
             self.time = max(self.time, reading.time)
-        self.before: Any = None
+        self.before: Checkpoint | None = None
 
 
 def cell_of(time: float, window: float) -> float:
@@ -108,26 +108,26 @@ class Timeline:
 
     def _keep_open(self, instant: Instant) -> None:
         if not self.instants or self.since_checkpoint >= CHECKPOINT_SPACING:
-            instant.before, self.since_checkpoint = self.estimator.save(), 0
+            instant.before, self.since_checkpoint = self.estimator.checkpoint(), 0
             self._close_old_instants()
         self.instants.append(instant)
         self.since_checkpoint += 1
 
-    def _rewind(self, index: int) -> Any:
+    def _rewind(self, index: int) -> Checkpoint:
         """Returns the estimator to just before an instant, and gives that state."""
         start = index
-        while self.instants[start].before is None:
+        while (before := self.instants[start].before) is None:
             start -= 1
-        self.estimator.load(self.instants[start].before)
+        self.estimator.rollback(before)
         for instant in self.instants[start:index]:
             self.estimator.update(instant.time, instant.readings)
-        return self.instants[index].before if start == index else self.estimator.save()
+        return before if start == index else self.estimator.checkpoint()
 
     def _reapply(self, index: int) -> None:
         first = self.instants[index]
         for instant in self.instants[index:]:
             if instant is not first and instant.before is not None:
-                instant.before = self.estimator.save()
+                instant.before = self.estimator.checkpoint()
             self.estimator.update(instant.time, instant.readings)
         self.newest = self.instants[-1].time
 
@@ -155,25 +155,23 @@ class Timeline:
             self.instants = []
 
     def save(self) -> dict[str, Any]:
-        """The present state, and what a rollback needs."""
+        """What a rollback needs."""
         keep = self._first_needed()
         open_instants = self.instants[keep:]
+        before = open_instants[0].before if open_instants else None
         return {
-            "state": self.estimator.save(),
-            "times": to_plain([self.newest, self.instants[keep - 1].time if keep else self.closed]),
-            "before": open_instants[0].before if open_instants else None,
-            "instants": [to_plain(instant.readings) for instant in open_instants],
+            "newest": ENGINE.encode(self.newest),
+            "closed": ENGINE.encode(self.instants[keep - 1].time if keep else self.closed),
+            "before": None if before is None else self.estimator.write(before),
+            "instants": [ENGINE.encode(instant.readings) for instant in open_instants],
         }
 
     def load(self, saved: dict[str, Any], revisable: bool) -> None:
-        """Instants that were formed under other declarations cannot be applied again, so they are not `revisable`."""
-        self.estimator.load(saved["state"])
-        self.newest, self.closed = from_plain(saved["times"])
-        if not revisable:
-            self.closed = self.newest
-            return
-        instants = from_plain(saved["instants"])
-        self.instants = [Instant(self.cell(readings[0].time), readings) for readings in instants]
-        self.since_checkpoint = len(self.instants)
-        if self.instants:
-            self.instants[0].before = saved["before"]
+        """Instants that were applied under other declarations, or by another method, are not `revisable`."""
+        self.newest = self.closed = ENGINE.decode(saved["newest"])
+        before = self.estimator.read(saved["before"]) if revisable and saved["instants"] else None
+        if before is not None:
+            self.closed = ENGINE.decode(saved["closed"])
+            instants = ENGINE.decode(saved["instants"])
+            self.instants = [Instant(self.cell(readings[0].time), readings) for readings in instants]
+            self.instants[0].before, self.since_checkpoint = before, len(self.instants)

@@ -43,7 +43,7 @@ def test_any_arrival_order_within_lateness_gives_the_same_bits(seed, window):
     for reading in sorted(readings + readings[::7], key=lambda r: r.time + rng.uniform(0, 4.9)):
         times += [record.time for record in only(Record, jumbled.observe(reading))]
     assert jumbled.latest("x").to_json() == ordered.latest("x").to_json()
-    assert jumbled.save()["estimates"]["x"]["state"] == ordered.save()["estimates"]["x"]["state"]
+    assert jumbled.save()["estimates"]["x"]["method"] == ordered.save()["estimates"]["x"]["method"]
     assert times == sorted(times)
 
 

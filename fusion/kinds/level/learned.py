@@ -10,16 +10,19 @@ from fusion.engine.learners import apply_learner, default_trust
 from fusion.engine.observation import Observation
 from fusion.engine.record import SensorReport, SensorStatus, Status
 from fusion.engine.spec import Estimate, Sensor
+from fusion.engine.stored import Method, Physical
 from fusion.filtering.angles import most_central, nearest_turn, wrapped
-from fusion.kinds.level import opening
-from fusion.kinds.level.bank import Bank
+from fusion.kinds.level import opening, stored
+from fusion.kinds.level.bank import Bank, Filter
+from fusion.kinds.level.calibration import Calibration
 from fusion.kinds.level.diagnosis import conflict_reason, sensor_reason
 from fusion.kinds.level.panel import Panel
 from fusion.kinds.level.peer import Dossier, Peer
 from fusion.kinds.level.study import study
 from fusion.kinds.level.weighing import Challenge, Evidence, absorb_discord, weigh
-from fusion.kinds.level.zero import UNKNOWN
+from fusion.kinds.level.zero import UNKNOWN, Zero
 from fusion.trust.consensus import median
+from fusion.trust.stored import NOISE_PARTS
 
 # No reading is taken as more precise than this share of the prediction's variance, which rounding could not bear.
 LEAST_NOISE: Final = 1e-10
@@ -37,6 +40,9 @@ class LevelState:
     # The first guess until there is a bank. After that, the belief of a learner other than Kalman's.
     mean: float = math.nan
     variance: float = math.inf
+
+
+METHOD: Final = Method(1, (LevelState, Dossier, Calibration, Panel, Zero, Challenge, Bank, Filter, *NOISE_PARTS))
 
 
 def _peer(name: str, sensor: Sensor, trust: float, circle: float) -> Peer:
@@ -275,6 +281,27 @@ class LearnedLevel(Estimator):
         state.dossiers.pop(sensor, None)
         if sensor in self.by_name:
             state.dossiers[sensor] = self.by_name[sensor].dossier = Dossier()
+
+    def method(self) -> Method:
+        return METHOD
+
+    def describe_sensor(self, sensor: str, time: float) -> Physical:
+        return stored.describe_sensor(self.by_name[sensor], self.peers, self.level.panel, self.circle)
+
+    def describe_belief(self, time: float) -> Physical | None:
+        bank, panel = self.level.bank, self.level.panel
+        if bank is None:
+            return super().describe_belief(time)
+        usual = {"usual_mean": panel.usual_level + panel.zero.level, "usual_sd": math.sqrt(panel.level_variance)}
+        return (super().describe_belief(bank.time) or {}) | usual
+
+    def resume(self, sensors: dict[str, Physical], belief: Physical | None) -> None:
+        if belief is not None:
+            state = self.level
+            state.mean, state.variance = stored.moments(belief)
+            state.bank = bank = stored.resume(self.by_name, state.panel, sensors, belief)
+            if bank is not None:
+                self._sit(bank.time, bank)
 
     def restored(self) -> None:
         self.level = self.state

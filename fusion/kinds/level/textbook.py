@@ -10,6 +10,7 @@ from fusion.engine.learners import apply_learner, default_trust
 from fusion.engine.observation import Observation
 from fusion.engine.record import SensorReport, SensorStatus, Status
 from fusion.engine.spec import Estimate
+from fusion.engine.stored import Physical
 from fusion.filtering.angles import most_central, nearest_turn, wrapped
 
 # Headings further apart than this share of a turn are nearer opposite than square, and their mean is arbitrary.
@@ -88,6 +89,15 @@ class TextbookLevel(Estimator):
     def assess(self, sensor: str, time: float) -> SensorReport:
         declared = self.spec.sensors[sensor]
         return SensorReport(SensorStatus.OK, self._trust(sensor), declared.noise, declared.bias, None, declared.gain)
+
+    def describe_belief(self, time: float) -> Physical | None:
+        belief: Belief = self.state
+        known = {"time": belief.time, "mean": [wrapped(belief.mean, self.circle)], "covariance": [[belief.variance]]}
+        return known if belief.variance < math.inf else None
+
+    def resume(self, sensors: dict[str, Physical], belief: Physical | None) -> None:
+        if belief is not None and belief["covariance"] is not None:
+            self.state = Belief(belief["time"], belief["mean"][0], belief["covariance"][0][0])
 
     def unlearn(self, sensor: str) -> None:
         """Nothing is learned of a sensor."""

@@ -9,11 +9,13 @@ from fusion.engine.estimator import Estimator, Summary
 from fusion.engine.observation import Observation
 from fusion.engine.record import SensorReport, Status
 from fusion.engine.spec import Estimate, require_positive
+from fusion.engine.stored import Method, Physical
 from fusion.filtering.belief import Belief, Matrix
 from fusion.filtering.tracker import AWAY, Testimony, Tracker, numbers
 from fusion.kinds.model.readout import ModelError, Readout
 from fusion.trust.outliers import GATE_SQUARED
 from fusion.trust.shift import JUMP_RUN
+from fusion.trust.stored import WITNESS_PARTS, describe_witness, resume_witness
 from fusion.trust.witness import BELIEVED, SETTLING, Part, Witness
 
 if TYPE_CHECKING:
@@ -115,8 +117,27 @@ class ModelEstimator(Tracker):
         for sensor in spec.sensors:
             self.unlearn(sensor)
 
-    def load(self, saved: Any) -> None:
-        super().load(saved)
+    def method(self) -> Method:
+        return Method(1, (ModelState, Belief, *WITNESS_PARTS))
+
+    def describe_sensor(self, sensor: str, time: float) -> Physical:
+        terms = self.terms[sensor]
+        return describe_witness(self.state.witnesses[sensor], terms.bias, terms.gain, terms.noise)
+
+    def describe_belief(self, time: float) -> Physical | None:
+        state = self.state
+        known = {"time": state.time, "mean": state.belief.mean, "covariance": state.belief.covariance}
+        return known if state.informed else None
+
+    def resume(self, sensors: dict[str, Physical], belief: Physical | None) -> None:
+        if belief is not None and len(belief["mean"]) == self.system.size:
+            state = self.state
+            state.belief, state.informed = Belief(belief["mean"], belief["covariance"]), True
+            state.began = state.time = belief["time"]
+        for sensor, known in sensors.items():
+            resume_witness(self.state.witnesses[sensor], known, self.terms[sensor].gain)
+
+    def restored(self) -> None:
         if len(self.state.belief.mean) != self.system.size:
             self.state = ModelState(self.system.initial.copy())
         for sensor, channel in self.channels.items():

@@ -7,6 +7,7 @@ from typing import Final
 from fusion.engine.observation import Observation
 from fusion.engine.record import SensorReport, SensorStatus
 from fusion.engine.spec import Estimate
+from fusion.engine.stored import Method, Physical
 from fusion.filtering.belief import Belief, diagonal
 from fusion.filtering.geodesy import is_on_earth, to_geodetic, to_local
 from fusion.filtering.motion import Agility, coast
@@ -17,6 +18,7 @@ from fusion.kinds.position.geometry import Bounds, View
 from fusion.kinds.position.hold import Hold
 from fusion.kinds.position.sources import Source, Trail, pool_noise
 from fusion.trust import wording
+from fusion.trust.stored import WITNESS_PARTS, describe_witness, each, one_or_all, resume_witness
 from fusion.trust.witness import Witness
 
 # Metres from the origin of a GNSS track at which the origin follows. The ground is 8 cm below the plane there.
@@ -85,6 +87,40 @@ class Track(Tracker):
                 source.trail, source.witness = self.now.trails[source.name], self.now.witnesses[source.name]
             else:
                 self.unlearn(source.name)
+
+    def method(self) -> Method:
+        return Method(1, (PositionState, Belief, Fix, Agility, Biases, Trail, *WITNESS_PARTS))
+
+    def describe_sensor(self, sensor: str, time: float) -> Physical:
+        source, terms = self.source[sensor], self.terms[sensor]
+        known = describe_witness(source.witness, terms.bias, terms.gain, terms.noise)
+        if biases := self.now.biases.of(source, self.now.belief):
+            known["offset"] = one_or_all([(terms.bias or 0.0) + terms.gain * bias for bias, _ in biases])
+            known["offset_sd"] = one_or_all([terms.gain * math.sqrt(max(variance, 0.0)) for _, variance in biases])
+        return known
+
+    def describe_belief(self, time: float) -> Physical | None:
+        state, size = self.now, 2 * self.dimensions
+        if not state.tracking:
+            return None
+        mean, covariance = state.belief.mean[:size], [line[:size] for line in state.belief.covariance[:size]]
+        motion = {"origin": state.origin, "process_noise": math.sqrt(state.agility.intensity)}
+        return {"time": state.time, "mean": mean, "covariance": covariance, **motion}
+
+    def resume(self, sensors: dict[str, Physical], belief: Physical | None) -> None:
+        state = self.now
+        if belief is not None and self.fixed_origin in (None, belief["origin"]):
+            state.belief, state.origin = Belief(belief["mean"], belief["covariance"]), belief["origin"]
+            state.time, state.tracking = belief["time"], True
+            state.audit_at = state.search_at = state.time + self.round(self.sources)
+            state.agility.restart(belief["process_noise"] ** 2, 2 * self.dimensions)
+        for sensor, known in sensors.items():
+            terms = self.terms[sensor]
+            resume_witness(self.source[sensor].witness, known, terms.gain)
+            state.biases.parked[sensor] = [
+                ((offset - (terms.bias or 0.0)) / terms.gain, (sd / terms.gain) ** 2)
+                for offset, sd in zip(each(known["offset"]), each(known.get("offset_sd")), strict=False)
+            ]
 
     def unlearn(self, sensor: str) -> None:
         state, source = self.now, self.source.get(sensor)

@@ -4,7 +4,7 @@ A record sums up all that its source has seen, so it replaces that source's last
 """
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from itertools import combinations
 from typing import Any, Final
 
@@ -12,6 +12,7 @@ from fusion.engine.estimator import Estimator, Summary
 from fusion.engine.observation import LARGEST_VALUE, Observation, Provenance
 from fusion.engine.record import Record, SensorReport, SensorStatus, Status
 from fusion.engine.spec import Estimate, require_positive
+from fusion.engine.stored import Method, Physical
 from fusion.filtering.geodesy import to_geodetic, to_local
 from fusion.kinds.records.intersection import Matrix, Vector, applied, distance, intersect, inverted, weighted_sum
 from fusion.trust import wording
@@ -190,6 +191,31 @@ class IntersectionEstimator(Estimator):
 
     def unlearn(self, sensor: str) -> None:
         self.state.pop(sensor, None)
+
+    def method(self) -> Method:
+        return Method(1, (Held, Provenance))
+
+    def describe_sensor(self, sensor: str, time: float) -> Physical:
+        held = self.state.get(sensor)
+        if held is None or held.withdrawn:
+            return {}
+        record = {"time": held.time, "value": held.value, "covariance": held.covariance, "trust": held.trust}
+        return {"record": record | asdict(held.provenance)}
+
+    def describe_belief(self, time: float) -> Physical | None:
+        return None  # it follows from the records
+
+    def resume(self, sensors: dict[str, Physical], belief: Physical | None) -> None:
+        for sensor, known in sensors.items():
+            if record := known.get("record"):
+                velocity = record["velocity"] and tuple(record["velocity"])
+                said = [record[key] for key in ("kind", "unit", "status", "lifetime")]
+                provenance = replace(
+                    Provenance(*said), via=tuple(record["via"]), velocity=velocity, geodetic=record["geodetic"]
+                )
+                self.state[sensor] = Held(
+                    record["time"], record["value"], record["covariance"], record["trust"], provenance
+                )
 
     def _usable(self, time: float, verdict: _Verdict) -> dict[str, Held]:
         """The sources that are current, comparable and, if any are, sound. Reports on the others."""

@@ -13,13 +13,14 @@ from fusion.engine.learners import default_trust
 from fusion.engine.observation import Observation
 from fusion.engine.record import SensorReport, SensorStatus, Status
 from fusion.engine.spec import Estimate
+from fusion.engine.stored import Physical
 from fusion.kinds.state.chain import Chain, Pace
 from fusion.kinds.state.evidence import Evidence, Labels, Normals, Reading, Shares, Switch
 from fusion.kinds.state.kind import State
 from fusion.kinds.state.learners import Focal, StateLearner, as_focal, as_mass, betting_odds, discounted
 from fusion.kinds.state.testimony import Witness
 from fusion.trust import wording
-from fusion.trust.suspicion import Suspicion
+from fusion.trust.suspicion import CEILING, Suspicion
 
 # Every subset of eight states. Beyond it the smallest masses become ignorance, which bounds the cost of a reading.
 MOST_FOCAL_SETS: Final = 256
@@ -76,6 +77,33 @@ class StateEstimator(Estimator):
         self.state.witnesses.pop(sensor, None)
         if sensor in self.spec.sensors:
             self.state.witnesses[sensor] = Witness(self.chain.usual.tolist())
+
+    def restored(self) -> None:
+        if self.learner.keeps_masses != (self.state.focal is not None):  # the learner is another
+            self._believe(self._carried(0.0)[0].tolist())
+
+    def _believe(self, probabilities: list[float]) -> None:
+        self.state.probabilities = probabilities
+        self.state.focal = as_focal(Mass.from_probabilities(probabilities)) if self.learner.keeps_masses else None
+
+    def describe_sensor(self, sensor: str, time: float) -> Physical:
+        status = self.assess(sensor, time).status
+        since = None if status is SensorStatus.OK else self.state.witnesses[sensor].outvoted.since
+        return {"status": status.value, "since": since}
+
+    def describe_belief(self, time: float) -> Physical | None:
+        chances = self._carried(0.0)[0].tolist()
+        return {"time": self.state.time, "probabilities": dict(zip(self.states, chances, strict=True))}
+
+    def resume(self, sensors: dict[str, Physical], belief: Physical | None) -> None:
+        if belief is not None:
+            self.state.time = belief["time"]
+            self._believe([belief["probabilities"][name] for name in self.states])
+        for sensor, known in sensors.items():
+            witness = self.state.witnesses[sensor]
+            if known["status"] != "ok":
+                witness.outvoted = Suspicion(CEILING, True, known["since"])
+                witness.relapse = Suspicion() if known["status"] == "stuck" else None
 
     def objection(self, reading: Observation) -> tuple[str, str] | None:
         if isinstance(reading.value, tuple):

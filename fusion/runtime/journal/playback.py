@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from fusion.engine.manager import STATE_VERSION
 from fusion.engine.observation import Observation
 from fusion.engine.record import Event, Record, rfc3339
+from fusion.engine.stored import STATE_VERSION, NewerStateError
 from fusion.runtime.config import Config
 from fusion.runtime.errors import InputError
 from fusion.runtime.journal.core import Core, Hearer, config_of, declarations_of
@@ -56,6 +56,8 @@ class Playback:
         core = Core(config_of(saved["declarations"]), self._tally)
         try:
             core.load(saved)
+        except NewerStateError as error:
+            raise newer(self._reader.path, error.what, error.found, error.known) from None
         except (ValueError, TypeError, LookupError, AttributeError) as error:
             if saved["learned"]["version"] == STATE_VERSION:
                 raise DamagedError(self._reader.path, f"its snapshot does not load: {error}") from None
