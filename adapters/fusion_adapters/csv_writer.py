@@ -5,11 +5,11 @@ import math
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Final, TextIO
 
+from fusion.engine.fields import inferred
 from fusion.engine.record import Record, rfc3339
 
 _COLUMNS: Final = ("time", "estimate", "value", "sd", "status")
@@ -26,7 +26,7 @@ def _text_cell(text: str) -> str:
 
 
 class CsvWriter:
-    """A vector or a map of probabilities gets a column for each part, added when a record first needs it."""
+    """Each field of a kind gets a column, added when a record first has a value for it."""
 
     def __init__(self, file: TextIO) -> None:
         self._file = file
@@ -37,7 +37,7 @@ class CsvWriter:
     def write(self, record: Record) -> None:
         value, sd, further = record.value, record.sd, ""
         if record.details or self._further or isinstance(value, tuple):
-            cells = dict(_further_cells(record))
+            cells = _further_cells(record)
             self._further.update(dict.fromkeys(cells))
             further = "".join([f",{cells.get(column, '')}" for column in self._further])
         if self._headed is None:
@@ -81,18 +81,10 @@ class CsvWriter:
         self._headed = len(self._further)
 
 
-def _further_cells(record: Record) -> Iterator[tuple[str, float]]:
-    value, details = record.value, record.details
-    if isinstance(value, tuple):
-        names: Sequence[str] = [f"value_{n + 1}" for n in range(len(value))]
-        axes: Sequence[str] = [str(n + 1) for n in range(len(value))]
-        if details.get("frame") == "geodetic":
-            names, axes = ("latitude", "longitude", "altitude"), ("east", "north", "up")
-        elif record.kind == "position":
-            names = axes = "xyz"
-        yield from zip(names, value, strict=False)
-        for prefix, parts in (("sd", record.sd), ("velocity", details.get("velocity"))):
-            if isinstance(parts, tuple | list):
-                yield from ((f"{prefix}_{axis}", part) for axis, part in zip(axes, parts, strict=False))
-    for state, probability in (details.get("probabilities") or {}).items():
-        yield f"p_{state}", probability
+def _further_cells(record: Record) -> dict[str, object]:
+    document = {"value": record.value, "sd": record.sd, **record.details}
+    cells: dict[str, object] = {}
+    for field in record.fields or inferred(document):
+        if field.name not in _COLUMNS and (part := field.read(document)) is not None:
+            cells[field.name] = _text_cell(part) if isinstance(part, str) else part
+    return cells

@@ -31,7 +31,8 @@ class TableSink:
     async def run(self, outbox: Outbox) -> None:
         while True:
             self._latest.update((item.estimate, item) for item in await outbox.take() if isinstance(item, Record))
-            self._live.update(records_table(record.to_dict() for record in self._latest.values()), refresh=True)
+            fields = {name: record.fields for name, record in self._latest.items()}
+            self._live.update(records_table((r.to_dict() for r in self._latest.values()), fields), refresh=True)
             await asyncio.sleep(REDRAW_SECONDS)
 
 

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Final
 
+from fusion.engine.fields import Fields, Role
 from fusion.engine.record import rfc3339
+from fusion.runtime.config import Config
 from fusion.runtime.config.mqtt import MqttConfig
 from fusion.runtime.tally import log
 from fusion_adapters.connection import connect
@@ -54,6 +56,21 @@ def read_record(payload: bytes, now: float) -> dict[str, Any] | None:
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         return None
     return record
+
+
+def declared_fields(config: Config, records: list[dict[str, Any]]) -> dict[str, Fields]:
+    """For each record that the configuration describes. The daemon may be running another version of it."""
+    found = {}
+    for record in records:
+        estimate = config.find_estimate(record["estimate"])
+        if estimate is None or (estimate.kind, estimate.published_unit()) != (record.get("kind"), record.get("unit")):
+            continue
+        parts = [field for field in estimate.fields if field.path[0] == "value"]
+        size = len(record["value"]) if isinstance(record.get("value"), list) else 1
+        on_earth = any(part.role is Role.LATITUDE for part in parts)
+        if len(parts) == size and on_earth == (record.get("frame") == "geodetic"):
+            found[record["estimate"]] = estimate.fields
+    return found
 
 
 async def inquire(settings: MqttConfig, timeout: float, now: float) -> Answer:  # noqa: ASYNC109

@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from fusion.engine.fields import Fields, Role, headlines
 from fusion.runtime.errors import printable
 from fusion.trust import wording
 
@@ -35,19 +36,16 @@ def _number(value: Any, doubt: Any) -> str:
     return f"{value:.{2 if doubt == value else 6}g}"
 
 
-def _value(record: Mapping[str, Any]) -> str:
-    value, sd, unit = record.get("value"), record.get("sd"), record.get("unit")
-    match record:
-        case {"value": None}:
-            return ""
-        case {"value": str(), "probabilities": dict(shares)} if isinstance(shares.get(value), float | int):
-            return f"{value} (p > 0.999)" if shares[value] > 0.999 else f"{value} (p = {shares[value]:.3f})"
-        case {"frame": "geodetic", "value": [float(latitude), float(longitude), *altitude]}:
-            words = ", ".join([f"{latitude:.{_DEGREE_DECIMALS}f}°", f"{longitude:.{_DEGREE_DECIMALS}f}°"])
-            words += f", {_number(altitude, 1.0)} m" if altitude else ""
-            return words if sd is None else f"{words} ± {_number(sd, sd)} m"
-    words = _number(value, sd) if sd is None else f"{_number(value, sd)} ± {_number(sd, sd)}"
-    return f"{words} {unit}" if unit else words
+def _headline(line: Mapping[str, Any]) -> str:
+    values, sds, unit, chance = line["values"], line["sds"], line["unit"], line["probability"]
+    words = _number(values, sds)
+    if isinstance(chance, float | int):
+        words += " (p > 0.999)" if chance > 0.999 else f" (p = {chance:.3f})"
+    if line["role"] is Role.LATITUDE and all(isinstance(value, float) for value in values):
+        words = ", ".join(f"{angle:.{_DEGREE_DECIMALS}f}°" for angle in values[:2])
+        words += f", {_number(values[2:], 1.0)} m" if values[2:] else ""
+        unit = sds and "m"
+    return " ".join(str(part) for part in (line["title"], words, sds and f"± {_number(sds, sds)}", unit) if part)
 
 
 def _text(words: object, style: str = "") -> Text:
@@ -58,8 +56,13 @@ def _status(status: str) -> Text:
     return _text(status, _COLOURS.get(status, "red"))
 
 
-def records_table(records: Iterable[Mapping[str, Any]], now: float | None = None) -> Table:
-    """One row for each estimate and for each of its sensors, from records in their JSON form."""
+def records_table(
+    records: Iterable[Mapping[str, Any]], fields: Mapping[str, Fields], now: float | None = None
+) -> Table:
+    """One row for each estimate and for each of its sensors, from records in their JSON form.
+
+    An estimate that `fields` lacks is shown as its record alone suggests.
+    """
     sizes = [Column(title, justify="right", overflow="fold") for title in ("trust", "noise", "bias")]
     name, value, status, why = (Column(title, overflow="fold") for title in ("", "value ± sd", "status", "why"))
     status.no_wrap = True
@@ -69,7 +72,8 @@ def records_table(records: Iterable[Mapping[str, Any]], now: float | None = None
         if now is not None:
             age = max(now - datetime.fromisoformat(record["time"]).timestamp(), 0.0)
             remarks.append(f"updated {wording.duration(round(age))} ago")
-        heading = (_text(record["estimate"], "bold"), _text(_value(record), "bold"), _status(record["status"]))
+        said = "; ".join(map(_headline, headlines(fields.get(record["estimate"], ()), record)))
+        heading = (_text(record["estimate"], "bold"), _text(said, "bold"), _status(record["status"]))
         table.add_row(*heading, "", "", "", _text("; ".join(remarks)))
         for sensor, report in record["sensors"].items():
             trust, noise, bias = report["trust"], report["noise"], report["bias"]
@@ -80,7 +84,7 @@ def records_table(records: Iterable[Mapping[str, Any]], now: float | None = None
     return table
 
 
-def print_records(records: Sequence[Mapping[str, Any]], now: float) -> None:
+def print_records(records: Sequence[Mapping[str, Any]], now: float, fields: Mapping[str, Fields] | None = None) -> None:
     """A few estimates in full; of a fleet, the counts and those that need a look."""
     listed = records
     if len(records) > MOST_IN_FULL:
@@ -90,7 +94,7 @@ def print_records(records: Sequence[Mapping[str, Any]], now: float) -> None:
         console = Console()
         if not console.is_terminal:
             console.width = _PIPE_WIDTH
-        console.print(records_table(listed, now))
+        console.print(records_table(listed, fields or {}, now))
     if len(listed) < len(records):
         counts = ", ".join(f"{n:,} {status}" for status, n in Counter(r["status"] for r in records).most_common())
         print(printable(f"{counts}; --estimates or --json shows the {len(records) - len(listed):,} not listed"))

@@ -78,6 +78,7 @@ class Estimator(ABC):
         self.spec = spec
         self.kind = spec.resolved_kind().name
         self.unit = spec.unit
+        self.fields = spec.fields()
         self.lowest, self.highest = spec.range or (-math.inf, math.inf)
         self.members = [Member(name, sensor) for name, sensor in spec.sensors.items()]
         self.member = {member.name: member for member in self.members}
@@ -209,6 +210,7 @@ class Estimator(ABC):
             reports,
             reason,
             summary.details,
+            self.fields,
         )
 
     def _report(self, member: Member, time: float) -> SensorReport | None:

@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any, Final, TypeAlias
 
 from mypy_extensions import mypyc_attr
 
+from fusion.engine.fields import Fields
 from fusion.engine.observation import Value
 
 _EPOCH: Final = datetime(1970, 1, 1)
@@ -81,7 +82,10 @@ class SensorReport:
 @mypyc_attr(serializable=True)
 @dataclass(slots=True, init=False)
 class Record:
-    """An estimate at one time. `details` holds the fields that its kind adds."""
+    """An estimate at one time. `details` holds what its kind adds to the JSON, each of which is an attribute too.
+
+    `fields` describes the outputs, as the kind declares them.
+    """
 
     estimate: str
     time: float
@@ -94,6 +98,7 @@ class Record:
     sensors: dict[str, SensorReport]
     reason: str | None
     details: Mapping[str, Any]
+    fields: Fields = field(compare=False, repr=False)
 
     def __init__(
         self,
@@ -108,11 +113,18 @@ class Record:
         sensors: dict[str, SensorReport],
         reason: str | None = None,
         details: Mapping[str, Any] | None = None,
+        fields: Fields = (),
     ) -> None:
-        self.estimate, self.unit, self.kind = estimate, unit, kind
+        self.estimate, self.unit, self.kind, self.fields = estimate, unit, kind, fields
         self.time, self.expires = time, expires
         self.value, self.sd, self.details = value, sd, {} if details is None else details
         self.status, self.reason, self.sensors = status, reason, sensors
+
+    def __getattr__(self, name: str) -> Any:
+        # A record that is being copied or unpickled has no `details` yet.
+        if name != "details" and not name.startswith("_") and name in self.details:
+            return self.details[name]
+        raise AttributeError(f"this record has no {name!r}")
 
     def to_dict(self) -> dict[str, Any]:
         return {

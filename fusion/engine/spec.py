@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Final, Protocol
 
+from fusion.engine.fields import Fields
 from fusion.engine.fleet import Fleet
 
 # Covers the delivery jitter of a local network and a retry or two.
@@ -57,6 +58,9 @@ class Kind(Protocol):
     def estimator(self, name: str, spec: "Estimate") -> Any:
         """A new `Estimator`. Raises `ValueError` where the declarations do not suit the kind."""
 
+    def fields(self, spec: "Estimate") -> Fields:
+        """The outputs in its records, in the order of a table's columns."""
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Estimate:
@@ -89,3 +93,10 @@ class Estimate:
 
     def resolved_kind(self) -> Kind:
         return self.kind or self.default_kind
+
+    def fields(self) -> Fields:
+        fields = tuple(self.resolved_kind().fields(self))
+        names = [field.name for field in fields]
+        if len(set(names)) < len(names):
+            raise ValueError(f"two outputs are named {max(names, key=names.count)!r}; rename one")
+        return fields

@@ -9,7 +9,7 @@ from typing import Any, Final
 from fusion.engine.observation import Observation
 from fusion.engine.record import FORGOTTEN, Event, Record
 from fusion.runtime.config import Config
-from fusion.web.history import Budget, History, settings_of
+from fusion.web.history import Budget, History, displayed
 from fusion.web.troubles import rank
 
 # A record is shared with the engine while its estimate lives, so this bounds only what a fleet leaves behind.
@@ -64,7 +64,7 @@ class Board:
         if name in self._histories:
             return self._histories[name]
         full = len(self._histories) >= MOST_HISTORIES
-        settings = settings_of(self._config, name) if wanted or not full else None
+        settings = self._config.find_estimate(name) if wanted or not full else None
         if settings is None:
             return None
         if full:
@@ -89,7 +89,7 @@ class Board:
         return {
             "counts": dict(sorted(Counter(r.status for r in self._latest.values()).items(), key=lambda c: rank(c[0]))),
             "found": len(found),
-            "estimates": [replace(record, sensors={}).to_dict() for record in listed],
+            "estimates": [displayed(replace(record, sensors={})) for record in listed],
         }
 
     def detail(self, name: str, span: float | None) -> dict[str, Any] | None:

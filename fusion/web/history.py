@@ -3,16 +3,17 @@
 import heapq
 import math
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any, Final
 
+from fusion.engine.fields import PLACE, Field, Fields, Role, companion, headlines, shown
 from fusion.engine.observation import Observation, Value
 from fusion.engine.record import Event, Record
 from fusion.filtering.geodesy import to_local
-from fusion.runtime.config import Config
+from fusion.runtime.config.display import Display
 from fusion.runtime.config.estimate import EstimateConfig
-from fusion.runtime.units import whole_turn
 from fusion.web.series import MISSING, Resolution, Row, Series, Spikes
 from fusion.web.troubles import Troubles
 from fusion.web.words import Words
@@ -44,21 +45,33 @@ class Budget:
         return Series(size, Resolution(self.columns, self.memory))
 
 
-def settings_of(config: Config, estimate: str) -> EstimateConfig | None:
-    try:
-        return config.estimate_of(estimate)
-    except KeyError:
-        return None
+def displayed(record: Record) -> dict[str, Any]:
+    """The record's JSON, with what the page says of it."""
+    document = record.to_dict()
+    return {**document, "headlines": headlines(record.fields, document)}
 
 
 def _numbers(value: Value) -> Sequence[float]:
     return () if value is None or isinstance(value, str) else value if isinstance(value, tuple) else (value,)
 
 
+def _charted(field: Field) -> dict[str, Any]:
+    """`component` is the field's place in the value, and so in a direct reading."""
+    component = (*field.path, 0)[1] if field.path[0] == "value" else None
+    period = field.turn if field.role is Role.ANGLE else None
+    return {
+        "title": field.title,
+        "unit": field.unit,
+        "place": field.role in PLACE,
+        "period": period,
+        "component": component,
+    }
+
+
 class SensorHistory:
-    def __init__(self, budget: Budget, period: float | None) -> None:
+    def __init__(self, display: Display, budget: Budget, period: float | None) -> None:
+        self.display = display
         self.readings: Series | None = None
-        self.labelled = False
         self.spikes = Spikes(budget.spikes, period) if budget.spikes else None
         self.trust = budget.series(1)
         self.last_trust = math.inf
@@ -75,37 +88,45 @@ class History:
         self._budget, self._sensor_budget = budget, budget.for_each_of(len(settings.sensors))
         self._events: deque[Event] = deque(maxlen=MOST_EVENTS)
         self._origin: Sequence[float] | None = getattr(settings, "origin", None)  # of a map, in degrees
-        self._states: list[str] = list(getattr(settings, "states", None) or ())
-        self._words = Words(self._states)
-        declared: Mapping[str, Any] = settings.sensors if self._states else {}
-        self._evidence = {name: sensor.evidence() for name, sensor in declared.items()}
-        self._period = whole_turn(settings.published_unit()) if settings.kind == "angle" else None
+        self._describe(settings.fields)
+        self._words = Words(self._labels)
+
+    def _describe(self, fields: Fields) -> None:
+        """A label is charted as its probabilities, and numbers each with their standard deviation."""
+        main = shown(fields)
+        self._labels = main[0].labels if main else ()
+        self._shown = [field for field in main if field.role is not Role.LABEL and not self._labels]
+        self._label = main[0] if self._labels else None
+        self._companions = [companion(fields, Role.PROBABILITY, label) for label in self._labels]
+        self._companions += [companion(fields, Role.SD, field.name) for field in self._shown]
+        self._place = [index for index, field in enumerate(self._shown) if field.role in PLACE]
+        self._on_earth = any(field.role is Role.LATITUDE for field in main)
+        self._period = next((f.turn for f in main if f.role is Role.ANGLE and f.name == "value"), None)
 
     def _sensor(self, name: str) -> SensorHistory:
         if name not in self.sensors:
-            self.sensors[name] = SensorHistory(self._sensor_budget, self._period)
+            display = self.settings.display(name) if name in self.settings.sensors else Display()
+            self.sensors[name] = SensorHistory(display, self._sensor_budget, self._period if display.direct else None)
         return self.sensors[name]
 
     def hear(self, reading: Observation) -> None:
         sensor, value = self._sensor(reading.sensor), reading.value
-        evidence = self._evidence.get(reading.sensor)
-        word = None if evidence is None else self._words.number(value, evidence)
-        labelled = word is not None
-        row = _numbers(value) if word is None else (float(word),)
+        display = sensor.display
+        if display.word is not None:
+            row: Sequence[float] = [self._words.number(value, display.word)] if isinstance(value, str | float) else ()
+        else:
+            row = _numbers(value) if display.scale == 1 else [display.scale * part for part in _numbers(value)]
         if not math.isfinite(sum(row)):
             return
-        measures = getattr(self.settings.sensors.get(reading.sensor), "measures", None)
-        if measures == "gnss":
+        if display.geodetic or (reading.provenance is not None and reading.provenance.geodetic):
             row = self._in_metres(row) if self._origin else ()
-        elif measures == "bearing":
-            row = [math.degrees(angle) for angle in row]
         if not row:
             return
         if sensor.readings is None:
-            sensor.readings, sensor.labelled = self._sensor_budget.series(len(row)), labelled
+            sensor.readings = self._sensor_budget.series(len(row))
         if len(row) == len(sensor.readings.values):
             sensor.readings.add(reading.time, row)
-            if sensor.spikes is not None and not labelled:
+            if sensor.spikes is not None and display.word is None:
                 sensor.spikes.add(reading.time, row)
 
     def note(self, output: Record | Event) -> None:
@@ -117,6 +138,8 @@ class History:
 
     def _note_record(self, record: Record) -> None:
         self.latest = record
+        if self.values is None and record.fields:
+            self._describe(record.fields)
         row = self._row(record)
         if row and self.values is None:
             self.values = self._budget.series(len(row))
@@ -131,19 +154,25 @@ class History:
                     self.troubles[name].explain(report.status.value, report.reason, report.trust)
 
     def _row(self, record: Record) -> Sequence[float]:
-        """Each state's probability; or else each component and then each standard deviation."""
-        probabilities: Mapping[str, float] | None = record.details.get("probabilities")
-        if probabilities:
-            return [probabilities.get(state, 0.0) for state in self._states]
-        value = _numbers(record.value)
-        if record.details.get("frame") == "geodetic":
-            value = self._in_metres(value)
-        return [*value, *(_numbers(record.sd) or [MISSING] * len(value))]
+        """Each label's probability; or else each field's value and then each standard deviation."""
+        if record.value is None:
+            return ()
+        document = {"value": record.value, "sd": record.sd, **record.details}
+        companions = [None if field is None else field.read(document) for field in self._companions]
+        if self._label is not None:
+            said = self._label.read(document)
+            return [float(label == said) if p is None else p for label, p in zip(self._labels, companions, strict=True)]
+        values = [field.read(document) for field in self._shown]
+        if self._on_earth:
+            metres = self._in_metres([values[index] for index in self._place])
+            for index, part in zip_longest(self._place, metres):
+                values[index] = part
+        return [MISSING if part is None else part for part in values + companions]
 
     def _in_metres(self, place: Sequence[float]) -> Sequence[float]:
         """East, north and up from the declared origin, or else from the first estimate."""
-        dimensions = getattr(self.settings, "dimensions", 2)
-        if len(place) < dimensions or abs(place[0]) > 90:
+        dimensions = len(self._place)
+        if not 2 <= dimensions <= len(place) or abs(place[0]) > 90:
             return ()
         self._origin = [*(self._origin or place), 0.0][:3]
         return to_local(list(place), self._origin, dimensions)
@@ -182,12 +211,13 @@ class History:
             spikes[name] += rows
         return {
             "name": self.name,
-            "record": None if self.latest is None else self.latest.to_dict(),
+            "record": None if self.latest is None else displayed(self.latest),
             "start": since,
             "end": self.end,
             "period": self._period,
             "origin": self._origin,
-            "states": self._states,
+            "states": self._labels,
+            "fields": [_charted(field) for field in self._shown],
             "words": self._words.all,
             "values": None if self.values is None else self.values.export(since, budget.columns),
             "sensors": [self._export_sensor(name, since, each, spikes[name]) for name in names],
@@ -195,13 +225,12 @@ class History:
         }
 
     def _export_sensor(self, name: str, since: float, budget: Budget, spikes: list[Row]) -> dict[str, Any]:
-        sensor, declared = self.sensors[name], self.settings.sensors.get(name)
+        sensor = self.sensors[name]
         spells = self.troubles[name].spells if name in self.troubles else ()
         return {
             "name": name,
-            "measures": getattr(declared, "measures", None),
-            "anchor": getattr(declared, "anchor", None),
-            "labelled": sensor.labelled,
+            **{key: getattr(sensor.display, key) for key in ("direct", "measures", "unit", "anchor")},
+            "labelled": sensor.display.word is not None,
             "readings": None if sensor.readings is None else sensor.readings.export(since, budget.columns, spikes),
             "trust": sensor.trust.export(since, budget.columns),
             "spells": [

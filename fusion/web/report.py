@@ -17,7 +17,7 @@ from fusion.runtime.errors import InputError, printable
 from fusion.trust import wording
 from fusion.web.assets import SHARED_SCRIPTS, STATIC, chart_library
 from fusion.web.findings import Clock, Finding, counted, findings, verdict
-from fusion.web.history import FEWEST_COLUMNS, Budget, History, settings_of
+from fusion.web.history import FEWEST_COLUMNS, Budget, History
 from fusion.web.series import MISSING
 
 # One or two columns for each pixel of a wide chart, and as many spikes as a browser draws in about a second.
@@ -53,7 +53,7 @@ class Report:
         self._scores = ""
 
     def _history(self, name: str) -> History | None:
-        if name not in self._histories and (settings := settings_of(self._config, name)) is not None:
+        if name not in self._histories and (settings := self._config.find_estimate(name)) is not None:
             self._histories[name] = History(name, settings, BUDGET)
         return self._histories.get(name)
 

@@ -6,6 +6,7 @@ import zlib
 from importlib.metadata import version
 from typing import Any, Final
 
+from fusion.engine.fields import PLACE, Field, Role, companion, shown
 from fusion.engine.record import Record, SensorStatus, Status
 from fusion.runtime.config import Config
 from fusion.runtime.config.estimate import EstimateConfig
@@ -46,6 +47,10 @@ def _device_class(name: str, estimate: EstimateConfig, unit: str) -> str | None:
     return next(by_word, _CLASS_OF_QUANTITY.get(measured_in(unit) or ""))
 
 
+def _unit(field: Field) -> str | None:
+    return field.unit and _SPELLINGS.get(canonical(field.unit), canonical(field.unit))
+
+
 def _sensor(name: str | None, key: str, **settings: Any) -> dict[str, Any]:
     given = {setting: value for setting, value in settings.items() if value is not None}
     return {"platform": "sensor", "name": name, "value_template": f"{{{{ value_json.{key} }}}}", **given}
@@ -58,10 +63,15 @@ class Device:
         self.id = OWN_ENTITIES + (slug(name) if prefix == "fusion" else f"{slug(prefix)}_{slug(name)}")
         self.state_topic = f"{prefix}/homeassistant/{name}"
         self._status_topic, self._device_class = config.status_topic(), device_class
-        sensors = self._estimate.sensors.values()
-        self._on_earth = getattr(self._estimate, "origin", None) is not None or any(
-            getattr(sensor, "measures", None) == "gnss" for sensor in sensors
-        )
+        fields = self._estimate.fields
+        self._place = [field for field in shown(fields) if field.role in PLACE]
+        others = [field for field in shown(fields) if field.role not in PLACE]
+        # The entity that bears the device's own name shows the value, or its first part.
+        self._main = None if self._place else next((field for field in others if field.path[0] == "value"), None)
+        self._further = {slug(field.name): field for field in others if field.name != "value"}
+        sds = [field for field in fields if field.role is Role.SD and field.path[0] == "sd"]
+        self._sds = sds if len({field.unit for field in sds}) == 1 else sds[:1]
+        self._has_probability = any(field.role is Role.PROBABILITY for field in fields)
 
     def discovery(self) -> dict[str, Any]:
         components = self._value_entities()
@@ -98,51 +108,60 @@ class Device:
         return {"json_attributes_topic": self.state_topic, "json_attributes_template": template}
 
     def _value_entities(self) -> dict[str, dict[str, Any]]:
-        estimate = self._estimate
+        entities, main = {}, self._main
         diagnostic = {"state_class": "measurement", "entity_category": "diagnostic"}
-        if estimate.kind == "state":
-            return {
-                "value": _sensor(None, "value", device_class="enum", options=list(getattr(estimate, "states", ()))),
-                "probability": _sensor("Probability", "probability", unit_of_measurement="%", **diagnostic),
-            }
-        unit = estimate.published_unit()
-        unit = unit and _SPELLINGS.get(canonical(unit), canonical(unit))
-        device_class = self._device_class or (_device_class(self.name, estimate, unit) if unit else None)
-        state_class = "total" if device_class == "energy" else "measurement"
-        if estimate.kind == "angle" or device_class == "wind_direction":
-            state_class = "measurement_angle" if unit == "°" else ""
-        measured = {"device_class": device_class, "state_class": state_class or None, "unit_of_measurement": unit}
-        # The uncertainty has no class: as a temperature, 0.2 °C would be shown as 32.36 °F.
-        entities = {"uncertainty": _sensor("Uncertainty", "sd", unit_of_measurement=unit, **diagnostic)}
-        if self._on_earth:
+        if self._sds:
+            # The uncertainty has no class: as a temperature, 0.2 °C would be shown as 32.36 °F.
+            entities["uncertainty"] = _sensor(
+                "Uncertainty", "sd", unit_of_measurement=_unit(self._sds[0]), **diagnostic
+            )
+        if main is not None and main.name == "value":
+            entities["value"] = self._entity(None, "value", main)
+        if self._has_probability:
+            entities["probability"] = _sensor("Probability", "probability", unit_of_measurement="%", **diagnostic)
+        if any(field.role is Role.LATITUDE for field in self._place):
             entities["value"] = {"platform": "device_tracker", "name": None, **self._attributes("location")}
-        elif estimate.kind == "position":
-            axes = "xyz"[: getattr(estimate, "dimensions", 2)]
-            entities.update({axis: _sensor(axis.upper(), axis, **measured) for axis in axes})
         else:
-            entities["value"] = _sensor(None, "value", **measured)
+            entities |= {axis: self._entity(axis.upper(), axis, f) for axis, f in zip("xyz", self._place, strict=False)}
+        for key, field in self._further.items():
+            own_key, title = ("value", None) if field is main else (key, field.title)
+            entities[own_key] = self._entity(title, f"fields['{key}']", field)
         return entities
+
+    def _entity(self, name: str | None, key: str, field: Field) -> dict[str, Any]:
+        if field.role is Role.LABEL:
+            return _sensor(name, key, device_class="enum", options=list(field.labels))
+        unit = _unit(field)
+        device_class = self._device_class if field is self._main or field in self._place else None
+        device_class = device_class or (_device_class(self.name, self._estimate, unit) if unit else None)
+        state_class: str | None = "total" if device_class == "energy" else "measurement"
+        if field.role is Role.ANGLE or device_class == "wind_direction":
+            state_class = "measurement_angle" if unit == "°" else None
+        return _sensor(name, key, device_class=device_class, state_class=state_class, unit_of_measurement=unit)
 
     def state(self, record: Record | None) -> dict[str, Any]:
         """Every key is always there, `null` where unknown: a template with an empty result leaves the old number."""
-        fields = {} if record is None else record.to_dict()
-        value, sd = fields.get("value"), fields.get("sd")
-        reports = {slug(name): fields.get("sensors", {}).get(name, {}) for name in self._estimate.sensors}
+        document = {} if record is None else record.to_dict()
+        value = document.get("value")
+        sds = [sd for field in self._sds if (sd := field.read(document)) is not None]
+        reports = {slug(name): document.get("sensors", {}).get(name, {}) for name in self._estimate.sensors}
         state = {
             "value": value,
-            "sd": math.hypot(*sd) if isinstance(sd, tuple | list) else sd,
-            "status": fields.get("status"),
-            "about": {"reason": fields.get("reason")},
+            "sd": math.hypot(*sds) if sds else None,
+            "status": document.get("status"),
+            "about": {"reason": document.get("reason")},
             "problems": {
                 key: ("OFF" if report["status"] == SensorStatus.OK else "ON") if report else None
                 for key, report in reports.items()
             },
             "sensors": reports,
         }
-        if self._estimate.kind == "state":
-            state["probability"] = None if value is None else round(100 * fields["probabilities"][value], 1)
-        elif self._estimate.kind == "position":
-            state.update(zip("xyz", [*(value or ()), None, None, None], strict=False))
-            accuracy = math.hypot(*sd[:2]) if sd else 0
-            state["location"] = {"latitude": state["x"], "longitude": state["y"], "gps_accuracy": accuracy}
+        if self._further:
+            state["fields"] = {key: field.read(document) for key, field in self._further.items()}
+        if self._has_probability:
+            chance = companion(self._estimate.fields, Role.PROBABILITY, value)
+            state["probability"] = chance and round(100 * chance.read(document), 1)
+        if self._place:
+            state.update(zip("xyz", [*(field.read(document) for field in self._place), None, None], strict=False))
+            state["location"] = {"latitude": state["x"], "longitude": state["y"], "gps_accuracy": math.hypot(*sds[:2])}
         return state

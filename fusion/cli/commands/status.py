@@ -10,7 +10,7 @@ from fusion.runtime.errors import InputError, printable
 
 
 def command(
-    config: Annotated[Path | None, typer.Argument(help="The daemon's configuration, for its [mqtt] table.")] = None,
+    config: Annotated[Path | None, typer.Argument(help="The daemon's configuration, for its broker and units.")] = None,
     url: Annotated[str | None, typer.Option(help="The broker. Left out: mqtt://127.0.0.1:1883.")] = None,
     prefix: Annotated[str | None, typer.Option(help="The daemon's topic prefix. Left out: fusion.")] = None,
     estimates: Annotated[str | None, typer.Option(metavar="GLOB", help="Only the estimates that match.")] = None,
@@ -20,14 +20,15 @@ def command(
     """Ask the broker what a running daemon believes. Exits with 1 unless the daemon is online."""
     import asyncio
 
-    from fusion.cli.inquiry import inquire
+    from fusion.cli.inquiry import declared_fields, inquire
     from fusion.cli.tables import print_records
     from fusion.runtime.config import load_config
     from fusion.runtime.config.loading import validate
     from fusion.runtime.config.mqtt import MqttConfig
 
     given = {key: value for key, value in {"url": url, "prefix": prefix}.items() if value is not None}
-    declared = {} if config is None else load_config(config).mqtt.model_dump(exclude_unset=True)
+    loaded = None if config is None else load_config(config)
+    declared = {} if loaded is None else loaded.mqtt.model_dump(exclude_unset=True)
     settings = validate(MqttConfig, {**declared, **given})
     answer = asyncio.run(inquire(settings, timeout, time.time()))
     broker = "{}:{}".format(*settings.address())
@@ -42,6 +43,6 @@ def command(
     else:
         for topic, status in answer.daemons.items():
             print(printable(f"{topic} on {broker}: {status}"))
-        print_records(records, time.time())
+        print_records(records, time.time(), None if loaded is None else declared_fields(loaded, records))
     if answer.status() != "online":
         raise typer.Exit(1)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Final
 
 from fusion.engine.estimator import Estimator
+from fusion.engine.fields import Fields, scalar
 from fusion.engine.learners import level_learner
 from fusion.engine.spec import Estimate, require_positive
 from fusion.kinds.level.learned import LearnedLevel
@@ -24,6 +25,9 @@ class Level:
     def estimator(self, name: str, spec: Estimate) -> Estimator:
         return _estimator(name, spec, self, 0.0)
 
+    def fields(self, spec: Estimate) -> Fields:
+        return scalar(spec.unit)
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Angle:
@@ -38,11 +42,17 @@ class Angle:
     circle: float | None = None
 
     def estimator(self, name: str, spec: Estimate) -> Estimator:
+        return _estimator(name, spec, self, self._turn(spec))
+
+    def fields(self, spec: Estimate) -> Fields:
+        return scalar(spec.unit, self._turn(spec))
+
+    def _turn(self, spec: Estimate) -> float:
         require_positive(self, "circle")
         circle = self.circle or _CIRCLES.get((spec.unit or "°").removesuffix("s"))
         if circle is None:
             raise ValueError(f"give the size of a whole turn in {spec.unit}, as Angle(circle=...)")
-        return _estimator(name, spec, self, circle)
+        return circle
 
 
 def _estimator(name: str, spec: Estimate, kind: Level | Angle, circle: float) -> Estimator:

@@ -14,6 +14,7 @@ from pydantic import Field, ValidationInfo, field_validator
 from fusion.engine.observation import Value
 from fusion.engine.spec import Kind, Sensor
 from fusion.kinds.model.kind import FilterPyModel, Model
+from fusion.runtime.config.display import Display
 from fusion.runtime.config.estimate import EstimateConfig, SensorConfig
 from fusion.runtime.config.fields import KeyedError, PositiveDuration
 from fusion.runtime.config.vectors import as_value, parse_vector
@@ -84,3 +85,6 @@ class ModelConfig(EstimateConfig):
 
     def engine_unit(self, sensor: str) -> str | None:
         return self.unit
+
+    def display(self, sensor: str) -> Display:
+        return Display(direct=False, measures=self.sensors[sensor].measures)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from fusion.engine.estimator import Estimator, Summary
+from fusion.engine.fields import Fields, vector
 from fusion.engine.observation import Observation
 from fusion.engine.record import SensorReport, Status
 from fusion.engine.spec import Estimate, require_positive
@@ -20,6 +21,12 @@ from fusion.trust.witness import BELIEVED, SETTLING, Part, Witness
 
 if TYPE_CHECKING:
     from fusion.kinds.model.custom import System
+
+
+def _fields(state: Any, spec: Estimate) -> Fields:
+    from numpy import size
+
+    return vector([spec.unit] * size(state))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -37,6 +44,9 @@ class Model:
     process_noise: Any
     readouts: Mapping[str, Readout | Callable[..., Any]]
     jacobian: Callable[..., Any] | None = None
+
+    def fields(self, spec: Estimate) -> Fields:
+        return _fields(self.initial, spec)
 
     def estimator(self, name: str, spec: Estimate) -> Estimator:
         from fusion.kinds.model.custom import Functions
@@ -60,6 +70,9 @@ class FilterPyModel:
 
     def __post_init__(self) -> None:
         require_positive(self, "step")
+
+    def fields(self, spec: Estimate) -> Fields:
+        return _fields(self.filter.x, spec)
 
     def estimator(self, name: str, spec: Estimate) -> Estimator:
         from fusion.kinds.model.custom import from_filterpy

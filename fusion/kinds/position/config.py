@@ -9,8 +9,9 @@ from pydantic import Field, model_validator
 
 from fusion.engine.observation import Value
 from fusion.engine.spec import Kind, Sensor
-from fusion.kinds.position.geometry import OF_SPEED, Measures
+from fusion.kinds.position.geometry import OF_PLACE, OF_SPEED, Measures
 from fusion.kinds.position.kind import Position
+from fusion.runtime.config.display import Display
 from fusion.runtime.config.estimate import EstimateConfig, SensorConfig
 from fusion.runtime.config.fields import KeyedError, Size
 from fusion.runtime.config.vectors import as_value, parse_vector
@@ -72,3 +73,10 @@ class PositionConfig(EstimateConfig):
         if declared.measures == "bearing" and declared.unit is None:
             return Conversion(math.radians(1))
         return super().units(sensor)
+
+    def display(self, sensor: str) -> Display:
+        declared = self.sensors[sensor]
+        shown = Display(direct=declared.measures in OF_PLACE, measures=declared.measures, anchor=declared.anchor)
+        if declared.measures == "bearing":
+            return replace(shown, unit="°", scale=math.degrees(1))
+        return replace(shown, unit=self.engine_unit(sensor), geodetic=declared.measures == "gnss")

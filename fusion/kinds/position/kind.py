@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from fusion.engine.estimator import Estimator
+from fusion.engine.fields import Fields, place
 from fusion.engine.spec import Estimate, require_positive
 from fusion.filtering.geodesy import is_on_earth
 from fusion.kinds.position.estimator import PositionEstimator
@@ -35,6 +36,10 @@ class Position:
             raise ValueError(f"origin is [latitude, longitude] and perhaps an altitude, not {list(self.origin)}")
         if self.bounds is not None and not (len(self.bounds) == self.dimensions and all(map(_is_span, self.bounds))):
             raise ValueError(f"bounds needs a [lowest, highest] for each of the {self.dimensions} axes")
+
+    def fields(self, spec: Estimate) -> Fields:
+        has_gnss = any(sensor.measures and sensor.measures.quantity == "gnss" for sensor in spec.sensors.values())
+        return place(self.dimensions, spec.unit, on_earth=has_gnss or self.origin is not None)
 
     def estimator(self, name: str, spec: Estimate) -> Estimator:
         if not spec.learn and self.process_noise is None:

@@ -9,6 +9,7 @@ from itertools import combinations
 from typing import Any, Final
 
 from fusion.engine.estimator import Estimator, Summary
+from fusion.engine.fields import Fields, place, scalar
 from fusion.engine.observation import LARGEST_VALUE, Observation, Provenance
 from fusion.engine.record import Record, SensorReport, SensorStatus, Status
 from fusion.engine.spec import Estimate, require_positive
@@ -38,6 +39,9 @@ class Intersection:
 
     def __post_init__(self) -> None:
         require_positive(self, "process_noise", or_zero=True)
+
+    def fields(self, spec: Estimate) -> Fields:
+        return scalar(spec.unit, self.turn) if self.dimensions == 1 else place(self.dimensions, spec.unit, False)
 
     def estimator(self, name: str, spec: Estimate) -> Estimator:
         return IntersectionEstimator(name, spec, self)
@@ -71,6 +75,7 @@ class IntersectionEstimator(Estimator):
     def __init__(self, name: str, spec: Estimate, settings: Intersection) -> None:
         super().__init__(name, spec)
         self.settings = settings
+        self._geodetic_fields = place(settings.dimensions, spec.unit, on_earth=True)
         self.state = {}
         self._verdict = _Verdict()
 
@@ -181,6 +186,8 @@ class IntersectionEstimator(Estimator):
     def record(self, time: float) -> Record:
         self._verdict = self._judge(time)
         record = super().record(time)
+        if record.details.get("frame") == "geodetic":  # which only the sources' records can tell
+            record.fields = self._geodetic_fields
         return record if record.unit is not None else replace(record, unit=self._verdict.unit)
 
     def summarise(self, time: float) -> Summary | None:

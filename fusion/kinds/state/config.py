@@ -8,9 +8,19 @@ from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter, Valida
 
 from fusion.engine.observation import Value
 from fusion.engine.spec import Sensor
-from fusion.kinds.state.evidence import Evidence, Labels, Normals, Shares, Switch, require_each_state
+from fusion.kinds.state.evidence import (
+    Evidence,
+    Labels,
+    Normals,
+    Shares,
+    Switch,
+    is_on,
+    position_among,
+    require_each_state,
+)
 from fusion.kinds.state.kind import State
 from fusion.kinds.state.learners import StateLearner
+from fusion.runtime.config.display import Display
 from fusion.runtime.config.estimate import EstimateConfig, SensorConfig
 from fusion.runtime.config.fields import Fraction, KeyedError, PositiveDuration, PositiveSize, Section
 from fusion.runtime.config.learners import load_learner
@@ -146,6 +156,20 @@ class StateConfig(EstimateConfig):
     def engine_unit(self, sensor: str) -> str | None:
         """Each sensor's likelihood is in its own unit."""
         return self.sensors[sensor].unit
+
+    def display(self, sensor: str) -> Display:
+        evidence = self.sensors[sensor].evidence()
+
+        def word(value: str | float) -> str:
+            if isinstance(evidence, Labels):
+                first, *rest = evidence.named(value, self.states)
+                return "one of several" if rest else self.states[first]
+            if isinstance(evidence, Shares):
+                return evidence.reports[position_among(value, evidence.reports)]
+            return "on" if is_on(value) else "off"
+
+        is_number = isinstance(evidence, Normals) or (isinstance(evidence, Shares) and not evidence.reports)
+        return Display(direct=False, word=None if is_number else word)
 
     @model_validator(mode="after")
     def _states_can_be_reported(self) -> Self:

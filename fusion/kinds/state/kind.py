@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Final
 
 from fusion.engine.estimator import Estimator
+from fusion.engine.fields import Fields, choice
 from fusion.engine.spec import Estimate
 from fusion.kinds.state.evidence import SUM_TOLERANCE, require_distinct
 
@@ -51,6 +52,9 @@ class State:
     def first_probabilities(self) -> list[float]:
         shares = [1.0] * len(self.states) if self.prior is None else self.prior
         return [share / math.fsum(shares) for share in shares]
+
+    def fields(self, spec: Estimate) -> Fields:
+        return choice(self.states)
 
     def estimator(self, name: str, spec: Estimate) -> Estimator:
         from fusion.kinds.state.estimator import StateEstimator  # loads numpy

@@ -7,9 +7,11 @@ from typing import Any, ClassVar, Final, Self
 
 from pydantic import Field, model_validator
 
+from fusion.engine.fields import Fields
 from fusion.engine.fleet import Fleet
 from fusion.engine.observation import Value
 from fusion.engine.spec import DEFAULT_LATENESS, Estimate, Kind, Sensor
+from fusion.runtime.config.display import Display
 from fusion.runtime.config.fields import (
     Duration,
     Fraction,
@@ -106,6 +108,15 @@ class EstimateConfig(Section):
     def engine_kind(self) -> Kind:
         raise NotImplementedError
 
+    @cached_property
+    def fields(self) -> Fields:
+        """Raises `ValueError` where the declarations do not suit the kind."""
+        fields: Fields = self.engine_kind().estimator("", self.to_engine()).fields
+        return fields
+
+    def display(self, sensor: str) -> Display:
+        return Display()
+
     def placeholders(self) -> list[str]:
         """Those that make this a fleet, in the order in which their values name a member."""
         return self._keys
@@ -177,5 +188,5 @@ class EstimateConfig(Section):
                 self.units(name)
             except InputError as error:
                 raise KeyedError(str(error), "sensors", name, "unit") from None
-        self.engine_kind().estimator("", self.to_engine())
+        _ = self.fields
         return self

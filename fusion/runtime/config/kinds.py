@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pkgutil import resolve_name
 from typing import Any, Final, Literal
 
-from pydantic import ValidationInfo
+from pydantic import ValidationError, ValidationInfo
 
 from fusion.runtime.config.estimate import DEFAULT_KIND, EstimateConfig, is_record_sensor
 from fusion.runtime.config.fields import KeyedError
@@ -55,8 +55,12 @@ def estimate_of_its_kind(table: Any, info: ValidationInfo) -> EstimateConfig:
     given = table if isinstance(table, Mapping) else {}
     sensors = given.get("sensors")
     of_records = isinstance(sensors, Mapping) and any(map(is_record_sensor, sensors.values()))
+    kind = given.get("kind", DEFAULT_KIND)
     try:
-        model = load_kind(given.get("kind", DEFAULT_KIND), of_records)
+        return load_kind(kind, of_records).model_validate(table, context=info.context)
+    except ValidationError:
+        raise
     except InputError as error:
         raise KeyedError(str(error), "kind") from None
-    return model.model_validate(table, context=info.context)
+    except Exception as error:  # another package's code
+        raise KeyedError(f"the kind {kind!r} failed: {type(error).__name__}: {error}", "kind") from error

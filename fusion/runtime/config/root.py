@@ -73,7 +73,10 @@ class Config(Section):
 
     def estimate_of(self, name: str) -> EstimateConfig:
         """The entry that declares an estimate, or the fleet of which it is a member."""
-        return self.estimates[name if name in self.estimates else fleet_of(name, self.estimates) or name]
+        return self.find_estimate(name) or self.estimates[name]
+
+    def find_estimate(self, name: str) -> EstimateConfig | None:
+        return self.estimates.get(name if name in self.estimates else fleet_of(name, self.estimates) or name)
 
     def topic_of(self, estimate: str) -> str:
         return f"{self.mqtt.prefix}/estimates/{estimate}"

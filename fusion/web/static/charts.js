@@ -12,7 +12,6 @@ const MOST_READING_CHARTS = 6;
 const STRIPS_IN_VIEW = 12;
 const LANE_PIXELS = 18;
 const LETTER_PIXELS = 6;
-const AXES = ["x", "y", "z"];
 const COMPASS = ["East", "North", "Up"];
 
 const rgba = (colour, opacity) => `rgba(${[1, 3, 5].map((at) => parseInt(colour.substr(at, 2), 16))},${opacity})`;
@@ -132,19 +131,21 @@ function withSpells(scene, chart) {
   return { ...chart, height: chart.height + headroom, layout: { ...chart.layout, shapes, margin: { t: 6 + headroom } } };
 }
 
-// One component of the value, with its band, over the readings of it.
-function valueChart(scene, component, sensors, title, height) {
+// One field, with its band. A part of the value is drawn over the readings of it, and beside what it is compared with.
+function valueChart(scene, index, direct, title, height) {
   const { data, theme } = scene;
-  const [times, ...columns] = data.values ?? [[], [], []];
-  const [values, sds] = [columns[component], columns[columns.length / 2 + component]];
+  const { component, period } = data.fields[index];
+  const [sensors, comparisons] = component === null ? [[], []] : [direct, scene.comparisons.filter(({ series }) => series[1 + component])];
+  const [times, ...columns] = data.values ?? [[]];
+  const [values = [], sds = []] = [columns[index], columns[data.fields.length + index]];
   const visible = (at, list) => list.filter((_, index) => scene.shows(at[index]));
-  const angles = dial(data.period, visible(times, values));
-  const compared = scene.comparisons.map(({ name, series, line }) => ({
+  const angles = dial(period, visible(times, values));
+  const compared = comparisons.map(({ name, series, line }) => ({
     ...curve(scene, series[0], series[1 + component], angles), ...hover(name, "%{customdata:.6~g}"), mode: "lines", line,
   }));
   const lists = [visible(times, values)];
   if (!scene.closeUp) {
-    const others = [...sensors.map((sensor) => sensor.readings), ...scene.comparisons.map(({ series }) => series)];
+    const others = [...sensors.map((sensor) => sensor.readings), ...comparisons.map(({ series }) => series)];
     lists.push(...others.map((series) => visible(series[0], series[1 + component])));
   }
   // The first band can be vast, so the usual one sets the margin.
@@ -259,17 +260,14 @@ function trustChart(scene) {
 }
 
 function chartsOf(scene) {
-  const charts = chartsOfKind(scene).filter(Boolean);
+  const charts = chartsOfFields(scene).filter(Boolean);
   const first = charts.find((chart) => !chart.timeless);
   return charts.map((chart) => (chart === first ? withSpells(scene, chart) : chart));
 }
 
-function chartsOfKind(scene) {
+function chartsOfFields(scene) {
   const { data } = scene;
-  const { kind } = data.record;
-  const unit = data.origin ? "m" : data.record.unit;
   const heard = data.sensors.filter((sensor) => sensor.readings);
-  const size = data.values ? (data.values.length - 1) / 2 : 1;
   if (data.states.length) {
     const truth = scene.comparisons.map(({ name, series }) => ({ name: `(${name})`, series }));
     const labels = scene.worstFirst.filter((sensor) => sensor.labelled).map(({ name, readings }) => ({ name, series: readings }));
@@ -280,16 +278,17 @@ function chartsOfKind(scene) {
       trustChart(scene),
     ];
   }
-  const isDirect = (sensor) => ["position", "gnss"].includes(sensor.measures ?? "position") && sensor.readings.length === 1 + size;
-  const direct = heard.filter((sensor) => isDirect(sensor) && ["level", "angle", "position"].includes(kind));
-  const units = { range: unit, bearing: "°", velocity: `${unit}/s`, "range-rate": `${unit}/s` };
-  const sortOf = ({ measures, name }) => (measures ? inUnit(measures, units[measures]) : name);
-  const name = (index) => (kind === "position" ? (data.origin ? COMPASS : AXES)[index] : `Component ${index + 1}`);
+  const size = data.fields.filter(({ component }) => component !== null).length;
+  const direct = heard.filter((sensor) => sensor.direct && sensor.readings.length === 1 + size);
+  const sortOf = ({ measures, name, unit }) => inUnit(measures ?? name, unit);
+  const axes = data.fields.flatMap(({ place }, index) => (place ? [index] : []));
   return [
-    kind === "position" && data.values && planChart(scene, direct),
-    ...Array.from({ length: size }, (_, index) => (size === 1
-      ? valueChart(scene, 0, direct, inUnit("Estimate and readings", unit), scene.narrow ? 250 : 320)
-      : valueChart(scene, index, direct, inUnit(name(index), unit), 150))),
+    axes.length > 1 && data.values && planChart(scene, direct, axes),
+    ...data.fields.map(({ title, unit, place, component }, index) => {
+      const own = unit ?? (component === null ? null : data.record.unit);
+      if (size === 1 && component !== null) return valueChart(scene, index, direct, inUnit("Estimate and readings", own), scene.narrow ? 250 : 320);
+      return valueChart(scene, index, direct, place && data.origin ? inUnit(COMPASS[axes.indexOf(index)], "m") : inUnit(title, own), 150);
+    }),
     ...readingCharts(scene, heard.filter((sensor) => !direct.includes(sensor)), sortOf),
     trustChart(scene),
   ];

@@ -145,10 +145,11 @@ class EstimateView {
     const when = this.onSpan ? (this.age > 5 ? `${duration(this.age)} ago` : "") : "at the end of the run";
     const button = (name, value, pressed, words) => element("button", { [`data-${name}`]: value, "aria-pressed": pressed }, words);
     const spans = this.onSpan ? SPANS : [];
+    const said = record.headlines.length ? record.headlines.map((line) => [lineText(line), doubtText(line)]) : [[valueText(record)]];
     return [
       element("div", {},
         element("div", { class: "row title" }, element("h2", {}, record.estimate), badge(record.status), element("span", { class: "quiet" }, when)),
-        element("p", {}, element("span", { class: "value" }, valueText(record)), " ", element("span", { class: "quiet" }, doubtText(record))),
+        ...said.map(([value, doubt]) => element("p", {}, element("span", { class: "value" }, value), " ", element("span", { class: "quiet" }, doubt))),
         element("p", { class: "quiet" }, record.reason ?? (record.status === "ok" && "the sensors are sound and agree"))),
       element("div", { class: "row controls" },
         ...spans.map(([words, seconds]) => button("span", seconds, !this.zoom && seconds === String(span ?? "inf"), words)),

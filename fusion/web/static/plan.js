@@ -20,9 +20,11 @@ function ellipse(value, { sd, covariance }) {
   };
 }
 
-function planChart(scene, fixes) {
+// `axes` are the fields that make the place.
+function planChart(scene, fixes, axes) {
   const { data, theme } = scene;
   const { record } = data;
+  const track = [data.values[0], ...axes.map((index) => data.values[1 + index])];
   const path = ([times, x, y]) => ({ x: x.filter((_, i) => scene.shows(times[i])), y: y.filter((_, i) => scene.shows(times[i])) });
   const named = (name) => ({ name: plainLabel(name), hovertemplate: "%{fullData.name}: %{x:.5~g}, %{y:.5~g}<extra></extra>" });
   const anchors = scene.closeUp ? [] : scene.worstFirst.filter((sensor) => sensor.anchor).reverse();
@@ -32,7 +34,7 @@ function planChart(scene, fixes) {
       marker: { color: scene.colour(sensor), size: 4 }, line: { color: scene.colour(sensor), width: 1 },
       opacity: scene.opacity(sensor, 0.45),
     })),
-    { ...path(data.values), ...named("track"), mode: "lines", line: { color: theme.ink, width: 1.5 } },
+    { ...path(track), ...named("track"), mode: "lines", line: { color: theme.ink, width: 1.5 } },
     ...scene.comparisons.map(({ name, series, line }) => ({ ...path(series), ...named(name), mode: "lines", line })),
     ...anchors.map((sensor, index) => {
       const status = record.sensors[sensor.name]?.status ?? "ok";
@@ -49,7 +51,7 @@ function planChart(scene, fixes) {
     }),
   ];
   if (record.value && scene.shows(data.end)) {
-    const here = [data.values[1].at(-1), data.values[2].at(-1)];
+    const here = [track[1].at(-1), track[2].at(-1)];
     if (record.sd) {
       traces.push({
         ...ellipse(here, record), name: "95% ellipse", hoverinfo: "skip", mode: "lines", fill: "toself",

@@ -52,21 +52,21 @@ function number(value, sd, digits = 5) {
 
 const degrees = ([latitude, longitude]) => `${latitude.toFixed(6)}°, ${longitude.toFixed(6)}°`;
 
-function valueText({ value, sd, unit, frame }) {
-  if (value === null) return "no value";
-  if (frame === "geodetic") return degrees(value) + (value.length > 2 ? `, ${value[2].toFixed(1)} m` : "");
-  if (typeof value === "string") return value;
-  const sds = [sd].flat();
-  return withUnit([value].flat().map((part, index) => number(part, Z95 * sds[index])).join(", "), unit);
+function lineText({ title, role, values, sds, unit }) {
+  if (role === "latitude") return degrees(values) + (values.length > 2 ? `, ${values[2].toFixed(1)} m` : "");
+  const parts = values.map((part, index) => (typeof part === "number" ? number(part, Z95 * sds?.[index]) : part));
+  return `${title} ${withUnit(parts.join(", "), unit)}`.trimStart();
 }
 
-function doubtText({ value, sd, unit, frame, probabilities }) {
-  if (value !== null && probabilities) {
-    const percent = 100 * probabilities[value];
+const valueText = ({ headlines }) => headlines.map(lineText).join("; ") || "no value";
+
+function doubtText({ role, sds, unit, probability }) {
+  if (probability !== null) {
+    const percent = 100 * probability;
     return percent > 99.9 ? "over 99.9% likely" : `${percent.toFixed(percent > 99 ? 1 : 0)}% likely`;
   }
-  if (sd === null) return "";
-  return `± ${withUnit([sd].flat().map((part) => number(Z95 * part, Z95 * part)).join(", "), frame === "geodetic" ? "m" : unit)} (95%)`;
+  if (sds === null) return "";
+  return `± ${withUnit(sds.map((part) => number(Z95 * part, Z95 * part)).join(", "), role === "latitude" ? "m" : unit)} (95%)`;
 }
 
 const timeUnit = (seconds) => TIME_UNITS.find(([, length]) => seconds >= 3 * length) ?? TIME_UNITS.at(-1);
