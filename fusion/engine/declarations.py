@@ -11,6 +11,7 @@ from fusion.engine.stored import ENGINE
 _SENSOR_FRAME: Final = ("measures", "bias", "gain")
 # Stands for a function or any other object, whose name is no part of what it does.
 _CODE: Final = "@code"
+_NUMPY_TYPES: Final = ("ndarray", "float32", "int32", "int64")
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +45,8 @@ def _is_same(old: Any, new: Any) -> bool:
         return old.keys() == new.keys() and all(_is_same(old[key], new[key]) for key in new)
     if isinstance(old, list) and isinstance(new, list):
         return len(old) == len(new) and all(map(_is_same, old, new))
-    return bool(old == new) or (new == _CODE and isinstance(old, str))  # version 1 gave the code's name
+    # Version 1 gave the name of code, and the name of a NumPy value's type.
+    return bool(old == new) or (isinstance(old, str) and (new == _CODE or old in _NUMPY_TYPES))
 
 
 def _outline(value: Any, with_sizes: bool) -> Any:

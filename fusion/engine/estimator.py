@@ -8,7 +8,7 @@ from typing import Any, Final, TypeAlias
 
 from mypy_extensions import mypyc_attr
 
-from fusion.engine.observation import LARGEST_VALUE, LATEST_TIME, Observation, Value
+from fusion.engine.observation import LARGEST_VALUE, LATEST_TIME, Observation
 from fusion.engine.plain import copied
 from fusion.engine.record import Record, SensorReport, SensorStatus, Status
 from fusion.engine.spec import Estimate, Sensor
@@ -29,16 +29,16 @@ Checkpoint: TypeAlias = tuple[dict[str, Presence], Any]
 class Summary:
     """A kind's account of its belief. `status` is `starting`, `ok` or `conflict`; the others follow from presence."""
 
-    value: Value
-    sd: float | tuple[float, ...] | None
+    value: Any  # as in a record, or NumPy's like of it
+    sd: Any
     status: Status
     reason: str | None
     details: Mapping[str, Any] | None
 
     def __init__(
         self,
-        value: Value,
-        sd: float | tuple[float, ...] | None,
+        value: Any,
+        sd: Any,
         status: Status = Status.OK,
         reason: str | None = None,
         details: Mapping[str, Any] | None = None,

@@ -112,7 +112,7 @@ class BeliefManager:
     def advance(self, now: float) -> list[Output]:
         """Lets time pass with no reading. Returns the records and events of the timeouts before `now`."""
         out = self._take_farewells()
-        self._ring_alarms(now, {}, out)
+        self._ring_alarms(float(now), {}, out)
         return out
 
     def due(self) -> float:

@@ -29,7 +29,7 @@ class Provenance:
     geodetic: bool = False
 
 
-def _as_value(given: Any) -> Value:
+def as_value(given: Any) -> Value:
     """Takes any kind of number or sequence of numbers, such as NumPy's."""
     if given is None:
         return None
@@ -95,7 +95,7 @@ class Observation:
         estimate: str | None = None,
         covariance: Any = None,
         provenance: Provenance | None = None,
-        offline: bool = False,
+        offline: Any = False,
     ) -> None:
         seconds: float = time if type(time) is float else _as_seconds(time)
         deviation: float | None = None if sd is None else _as_deviation(sd)
@@ -106,11 +106,11 @@ class Observation:
         if deviation is not None and not 0 <= deviation <= LARGEST_VALUE:
             raise ValueError(f"sd must be a finite number, 0 or more, not {sd}")
         self.sensor = sensor
-        self.value = value if type(value) is float else _as_value(value)
+        self.value = value if type(value) is float else as_value(value)
         self.time = seconds
         self.sd = deviation
         self.trust = float(trust)
         self.estimate = estimate
         self.covariance = None if covariance is None else tuple([tuple(map(float, row)) for row in covariance])
         self.provenance = provenance
-        self.offline = offline
+        self.offline = bool(offline)

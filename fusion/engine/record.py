@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
-from typing import Any, Final, TypeAlias
+from typing import Any, Final, TypeAlias, cast
 
 from mypy_extensions import mypyc_attr
 
 from fusion.engine.fields import Fields
-from fusion.engine.observation import Value
+from fusion.engine.observation import Value, as_value
 
 _EPOCH: Final = datetime(1970, 1, 1)
 _ENCODER: Final = json.JSONEncoder(ensure_ascii=False, allow_nan=False)
@@ -42,7 +42,7 @@ class SensorStatus(StrEnum):
 
 
 def rfc3339(time: float) -> str:
-    return (_EPOCH + timedelta(seconds=time)).isoformat() + "Z"
+    return (_EPOCH + timedelta(seconds=float(time))).isoformat() + "Z"
 
 
 # Reports and records are made at every instant, so like an observation they have an `__init__` that can be compiled.
@@ -62,13 +62,15 @@ class SensorReport:
         self,
         status: SensorStatus,
         trust: float,
-        noise: float | None = None,
-        bias: float | None = None,
+        noise: Any = None,
+        bias: Any = None,
         reason: str | None = None,
-        gain: float | None = None,
+        gain: Any = None,
     ) -> None:
-        self.status, self.trust, self.reason = status, trust, reason
-        self.noise, self.bias, self.gain = noise, bias, gain
+        self.status, self.trust, self.reason = status, float(trust), reason
+        self.noise = None if noise is None else float(noise)
+        self.bias = None if bias is None else float(bias)
+        self.gain = None if gain is None else float(gain)
 
     def to_dict(self) -> dict[str, Any]:
         report = {"status": self.status.value, "trust": self.trust, "noise": self.noise, "bias": self.bias}
@@ -104,20 +106,22 @@ class Record:
         self,
         estimate: str,
         time: float,
-        value: Value,
-        sd: float | tuple[float, ...] | None,
+        value: Any,
+        sd: Any,
         unit: str | None,
         kind: str,
         status: Status,
-        expires: float | None,
+        expires: Any,
         sensors: dict[str, SensorReport],
         reason: str | None = None,
         details: Mapping[str, Any] | None = None,
         fields: Fields = (),
     ) -> None:
         self.estimate, self.unit, self.kind, self.fields = estimate, unit, kind, fields
-        self.time, self.expires = time, expires
-        self.value, self.sd, self.details = value, sd, {} if details is None else details
+        self.time, self.expires = float(time), None if expires is None else float(expires)
+        self.value = value if isinstance(value, (float, tuple)) else as_value(value)
+        self.sd = sd if isinstance(sd, (float, tuple)) else cast(Any, as_value(sd))
+        self.details = {} if details is None else details
         self.status, self.reason, self.sensors = status, reason, sensors
 
     def __getattr__(self, name: str) -> Any:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Final, Protocol
 
+from fusion.engine.builtin import builtin, convert
 from fusion.engine.fields import Fields
 from fusion.engine.fleet import Fleet
 
@@ -47,6 +48,10 @@ class Sensor:
         require_positive(self, "resolution", "gain", "timeout", "heartbeat")
         if self.bias is not None and not math.isfinite(self.bias):
             raise ValueError(f"bias must be a finite number, not {self.bias}")
+        convert(self, float, "trust", "noise", "accuracy", "resolution", "bias", "gain")
+        convert(self, float, "timeout", "deadband", "heartbeat")
+        convert(self, bool, "reference")
+        convert(self, builtin, "measures")
 
 
 class Kind(Protocol):
@@ -90,6 +95,9 @@ class Estimate:
         require_positive(self, "window", "lateness", or_zero=True)
         if self.range is not None and not self.range[0] < self.range[1]:
             raise ValueError(f"range must be [lowest, highest], not {list(self.range)}")
+        convert(self, float, "window", "lateness")
+        convert(self, lambda ends: tuple(map(float, ends)), "range")
+        convert(self, bool, "learn")
 
     def resolved_kind(self) -> Kind:
         return self.kind or self.default_kind

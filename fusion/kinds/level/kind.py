@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, ClassVar, Final
 
+from fusion.engine.builtin import builtin, convert
 from fusion.engine.estimator import Estimator
 from fusion.engine.fields import Fields, scalar
 from fusion.engine.learners import level_learner
@@ -21,6 +22,9 @@ class Level:
     name: ClassVar[str] = "level"
     process_noise: float | None = None
     learner: Any = None
+
+    def __post_init__(self) -> None:
+        convert(self, builtin, "process_noise")
 
     def estimator(self, name: str, spec: Estimate) -> Estimator:
         return _estimator(name, spec, self, 0.0)
@@ -40,6 +44,9 @@ class Angle:
     process_noise: float | None = None
     learner: Any = None
     circle: float | None = None
+
+    def __post_init__(self) -> None:
+        convert(self, builtin, "process_noise", "circle")
 
     def estimator(self, name: str, spec: Estimate) -> Estimator:
         return _estimator(name, spec, self, self._turn(spec))

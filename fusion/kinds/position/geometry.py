@@ -6,6 +6,7 @@ from typing import Any, Final, TypeAlias
 
 from mypy_extensions import mypyc_attr
 
+from fusion.engine.builtin import builtin, convert
 from fusion.filtering.belief import Belief, Row
 
 Bounds: TypeAlias = tuple[tuple[float, ...], ...]  # the lowest and the highest of each axis
@@ -29,6 +30,8 @@ class Measures:
     compass: bool = False
 
     def __post_init__(self) -> None:
+        convert(self, builtin, "quantity")
+        convert(self, bool, "compass")
         if self.quantity not in QUANTITIES:
             raise ValueError(f"a sensor measures one of {', '.join(QUANTITIES)}, not {self.quantity!r}")
         if self.anchor is None:

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Final, TypeAlias
 
+from fusion.engine.builtin import builtin, convert
+
 Reading: TypeAlias = float | str
 
 DEFAULT_ERROR_RATE: Final = 0.1
@@ -71,6 +73,9 @@ class Labels:
 
     error_rate: float | None = None
 
+    def __post_init__(self) -> None:
+        convert(self, builtin, "error_rate")
+
     def check(self, states: Sequence[str]) -> None:
         chance = 1 - 1 / len(states)
         if self.error_rate is not None and not 0 <= self.error_rate < chance:
@@ -100,6 +105,7 @@ class Switch:
     false_alarm_rate: float = DEFAULT_ERROR_RATE
 
     def __post_init__(self) -> None:
+        convert(self, builtin, "detects", "hit_rate", "false_alarm_rate")
         given: object = self.detects
         if isinstance(given, str):  # one name, and not its letters
             object.__setattr__(self, "detects", (given,))
@@ -123,6 +129,9 @@ class Normals:
     """A number that is normal in each state, given as (mean, sd). A reading's own `sd` widens them."""
 
     by_state: Mapping[str, tuple[float, float]]
+
+    def __post_init__(self) -> None:
+        convert(self, builtin, "by_state")
 
     def check(self, states: Sequence[str]) -> None:
         require_each_state("likelihood", self.by_state, states)
@@ -150,6 +159,9 @@ class Shares:
     by_state: Mapping[str, tuple[float, ...]]
     edges: tuple[float, ...] = ()
     reports: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        convert(self, builtin, "by_state", "edges", "reports")
 
     def check(self, states: Sequence[str]) -> None:
         require_each_state("likelihood", self.by_state, states)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Final
 
+from fusion.engine.builtin import builtin, convert
 from fusion.engine.estimator import Estimator
 from fusion.engine.fields import Fields, choice
 from fusion.engine.spec import Estimate
@@ -29,6 +30,7 @@ class State:
     learner: Any = None
 
     def __post_init__(self) -> None:
+        convert(self, builtin, "states", "prior", "dwell", "doubt")
         count = len(self.states)
         are_names = not isinstance(self.states, str) and all(isinstance(name, str) for name in self.states)
         if not (are_names and 2 <= count <= MOST_STATES):
