@@ -146,6 +146,8 @@ class Channel:
         return {**self.estimator.save(), "told": told, "timeline": self.timeline.save()}
 
     def load(self, saved: dict[str, Any], change: Change | None) -> None:
+        if change is not None and not change.keeps_method:
+            saved = saved | {"method": None}
         is_unchanged = self.estimator.load(saved) and change is None
         self.timeline.load(saved["timeline"], revisable=is_unchanged)
         told = saved["told"]

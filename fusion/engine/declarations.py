@@ -19,6 +19,7 @@ class Change:
     """Some declaration differs. `recalibrated` names the sensors that must be learned afresh."""
 
     fits: bool  # the saved belief still means what it did
+    keeps_method: bool  # and so does the method's own data
     recalibrated: tuple[str, ...]
 
 
@@ -28,7 +29,8 @@ def declarations(spec: Estimate) -> dict[str, Any]:
     return {"shape": [kind.name, spec.unit, spec.learn, _outline(kind, False)], "whole": _outline(spec, True)}
 
 
-def change_between(old: Mapping[str, Any], new: Mapping[str, Any]) -> Change | None:
+def change_between(old: Mapping[str, Any], new: Mapping[str, Any], spec: Estimate) -> Change | None:
+    """A kind `outlives_settings` if its sensors and belief mean the same under any, as long as the unit stays."""
     if _is_same(old, new):
         return None
     before, after = old["whole"]["sensors"], new["whole"]["sensors"]
@@ -37,7 +39,9 @@ def change_between(old: Mapping[str, Any], new: Mapping[str, Any]) -> Change | N
         for name in after
         if name in before and not all(_is_same(before[name].get(key), after[name].get(key)) for key in _SENSOR_FRAME)
     ]
-    return Change(_is_same(old["shape"], new["shape"]), tuple(recalibrated))
+    is_alike = _is_same(old["shape"], new["shape"])
+    outlives = old["shape"][:2] == new["shape"][:2] and getattr(spec.resolved_kind(), "outlives_settings", False)
+    return Change(is_alike or outlives, is_alike, tuple(recalibrated))
 
 
 def _is_same(old: Any, new: Any) -> bool:

@@ -208,7 +208,9 @@ class BeliefManager:
         self._farewells = ENGINE.decode(saved["farewells"])
         declared = saved["declared"]
         changes = {
-            name: change_between(declared[name], new) for name, new in self._declared.items() if name in declared
+            name: change_between(declared[name], new, self._specs[name])
+            for name, new in self._declared.items()
+            if name in declared
         }
         # Where a limit was lowered, the members that spoke last are the ones kept.
         for name, state in sorted(saved["estimates"].items(), key=lambda item: (-Channel.heard(item[1]), item[0])):

@@ -81,15 +81,20 @@ class Method:
 
 @cache
 def _codec(parts: tuple[type, ...], root: type) -> Codec:
-    found: list[Any] = []
-    hints: list[Any] = [] if parts else [root]
+    return Codec(parts_of(parts, root))
+
+
+def parts_of(listed: tuple[type, ...], root: type) -> list[type]:
+    """Those that are listed, or else those that the annotations of `root` reach."""
+    found: list[type] = list(listed)
+    hints: list[Any] = [] if listed else [root]
     while hints:
         hint = hints.pop()
         hints += get_args(hint)
         if isinstance(hint, type) and hint not in found and (is_dataclass(hint) or issubclass(hint, Enum)):
             found.append(hint)
             hints += get_type_hints(hint).values() if is_dataclass(hint) else ()
-    return Codec(parts or found)
+    return found
 
 
 def known_sensor(period: float, known: Mapping[str, Any]) -> Physical:

@@ -15,6 +15,9 @@ _Data: TypeAlias = dict[str, Any]
 _Described: TypeAlias = tuple[dict[str, Physical], Physical | None]
 
 _WRAPPERS: Final = {"float": "@float", "tuple": "@tuple", "dict": "@map", "array": "@array"}
+# A level's sensor showed its resolution after so many changes, over so many of the least.
+_LATTICE_CHANGES: Final = 3
+_LATTICE_STEPS: Final = 1.5
 # The weight of a level's first guess at an offset. Only a calibration rests on more.
 _FIRST_GUESS: Final = 3.0
 
@@ -122,14 +125,27 @@ def _learned_level(state: _Data, whole: _Data) -> _Described:
             "status": fault or "ok",
             "since": dossier["fault_since"] if fault else None,
             "fault": gain * size if dossier["is_far"] or fault in ("offset", "drifting") else None,
+            "resolution": _resolution(dossier["repeats"]) or None,
+            "spike_rate": dossier["reliability"]["spike_rate"],
         }
+        if fault == "stuck":
+            sensors[name]["stuck_at"] = dossier["repeats"]["value"]
         if had_reference and line["count"] > _FIRST_GUESS and not (dossier["is_far"] or declared.get("reference")):
             variance = panel["calibration_error"] + zero["variance"] + dossier["last_noise"] / line["count"]
             sensors[name] |= {"calibrated": True, "calibration_sd": gain * math.sqrt(variance)}
+            sensors[name]["comparisons"] = line["count"]
+            if line["level_squares"]:
+                spread = math.sqrt(line["level_squares"] / line["count"])
+                sensors[name] |= {"compared_mean": line["pivot"] + zero["level"], "compared_sd": spread}
     own = state if "learner" in whole.get("kind", {}) else bank
     mean, variance = own["mean"] + panel["centre"] + zero["level"], own["variance"] + panel["systematic"]
     usual = {"usual_mean": panel["usual_level"] + zero["level"], "usual_sd": math.sqrt(panel["level_variance"])}
-    return sensors, _number(bank["time"], mean, variance, turn) | usual
+    return sensors, _number(bank["time"], mean, variance, turn) | usual | {"wander": math.sqrt(panel["tolerance"])}
+
+
+def _resolution(repeats: _Data) -> float:
+    step, reach = repeats["least_change"], repeats["highest"] - repeats["lowest"]
+    return float(step) if repeats["changes"] >= _LATTICE_CHANGES and reach > _LATTICE_STEPS * step else 0.0
 
 
 def _textbook_level(state: _Data, whole: _Data) -> _Described:
@@ -188,6 +204,7 @@ def _named_state(state: _Data, whole: _Data) -> _Described:
             status = "offset" if is_steady and not isinstance(witness["value"], str) else "noisy"
             status = "stuck" if witness["stuck"] or witness["relapse"] else status
             sensors[name] = {"status": status, "since": witness["outvoted"]["since"]}
+            sensors[name] |= {"stuck_at": witness["value"]} if witness["stuck"] else {}
     chances = state["probabilities"]
     if state["focal"] is not None:
         chances = [sum(mass / len(m) for m, mass in state["focal"] if i in m) for i in range(len(chances))]

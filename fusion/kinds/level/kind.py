@@ -20,6 +20,7 @@ class Level:
     """`process_noise` makes it a random walk with this standard deviation per √second. `learner` replaces Kalman's."""
 
     name: ClassVar[str] = "level"
+    outlives_settings: ClassVar[bool] = True
     process_noise: float | None = None
     learner: Any = None
 
@@ -41,6 +42,7 @@ class Angle:
     """
 
     name: ClassVar[str] = "angle"
+    outlives_settings: ClassVar[bool] = True
     process_noise: float | None = None
     learner: Any = None
     circle: float | None = None

@@ -87,9 +87,9 @@ class StateEstimator(Estimator):
         self.state.focal = as_focal(Mass.from_probabilities(probabilities)) if self.learner.keeps_masses else None
 
     def describe_sensor(self, sensor: str, time: float) -> Physical:
-        status = self.assess(sensor, time).status
-        since = None if status is SensorStatus.OK else self.state.witnesses[sensor].outvoted.since
-        return {"status": status.value, "since": since}
+        status, witness = self.assess(sensor, time).status, self.state.witnesses[sensor]
+        since = None if status is SensorStatus.OK else witness.outvoted.since
+        return {"status": status.value, "since": since} | ({"stuck_at": witness.value} if witness.stuck else {})
 
     def describe_belief(self, time: float) -> Physical | None:
         chances = self._carried(0.0)[0].tolist()
@@ -104,6 +104,8 @@ class StateEstimator(Estimator):
             if known["status"] != "ok":
                 witness.outvoted = Suspicion(CEILING, True, known["since"])
                 witness.relapse = Suspicion() if known["status"] == "stuck" else None
+            if "stuck_at" in known:
+                witness.value, witness.unchanged_since, witness.stuck = known["stuck_at"], known["since"], True
 
     def objection(self, reading: Observation) -> tuple[str, str] | None:
         if isinstance(reading.value, tuple):
