@@ -114,3 +114,10 @@ def objects_with(data: Any, *names: str) -> Iterator[dict[str, Any]]:
             yield from objects_with(item, *names)
         if isinstance(data, dict) and all(name in data for name in names):
             yield data
+
+
+def rename(data: Any, **names: str) -> Any:
+    """For a migration: renames fields, given as old="new", in each object that has them all. Returns the data."""
+    for found in objects_with(data, *names):
+        found.update({new: found.pop(old) for old, new in names.items()})
+    return data

@@ -1,10 +1,10 @@
-"""A Gaussian belief about a vector, in plain floats: the Kalman learner's fast path for independent scalar readings."""
+"""A Gaussian belief about a vector, in plain floats, and the linearised readings that inform it."""
 
 import math
 from dataclasses import dataclass
 from typing import Final, TypeAlias
 
-from fusion.confidence.floats import dot, kalman_update_vector
+from fusion.confidence.floats import dot
 
 Matrix: TypeAlias = list[list[float]]
 
@@ -15,15 +15,15 @@ _LARGEST: Final = 1e60
 
 
 class Row:
-    """One number of a reading, linearised: residual ≈ Σ slopeᵢ · (stateᵢ − meanᵢ) + noise.
+    """One number of a reading, linearised: innovation ≈ Σ slopeᵢ · (stateᵢ − meanᵢ) + noise.
 
-    `slopes` pairs an index with its slope. `slack` is the variance that linearising leaves out.
+    `slopes` pairs an index with its slope. `nonlinearity` is the variance that linearising leaves out.
     """
 
-    def __init__(self, residual: float, slopes: list[tuple[int, float]], slack: float = 0.0) -> None:
-        self.residual = residual
+    def __init__(self, innovation: float, slopes: list[tuple[int, float]], nonlinearity: float = 0.0) -> None:
+        self.innovation = innovation
         self.slopes = slopes
-        self.slack = slack
+        self.nonlinearity = nonlinearity
 
     def along(self, vector: list[float]) -> float:
         return dot(self.slopes, vector)
@@ -43,8 +43,11 @@ class Belief:
 
     def is_intact(self) -> bool:
         """Readings that differ by very many orders of magnitude can overflow it, or round a variance below 0."""
-        for index, mean in enumerate(self.mean):
-            if not (abs(mean) < _LARGEST and 0 <= self.covariance[index][index] < _LARGEST * _LARGEST):
+        for mean in self.mean:
+            if not abs(mean) < _LARGEST:
+                return False
+        for index, line in enumerate(self.covariance):
+            if not 0 <= line[index] < _LARGEST * _LARGEST:
                 return False
         return True
 
@@ -55,15 +58,18 @@ class Belief:
             total += slope * row.along(self.covariance[index])
         return max(total, 0.0)
 
-    def absorb(self, row: Row, residual: float, noise: float) -> tuple[list[float], float]:
-        """Adds one reading's information. Returns P·hᵀ and the residual's variance s, whose ratio is the gain."""
-        return kalman_update_vector(self.mean, self.covariance, row.slopes, residual, noise)
+    def widen(self, row: Row) -> None:
+        """Adds to each component's variance the square of the step that would explain this innovation."""
+        variance = self.variance_of(row)
+        steps = [row.along(line) * row.innovation / variance if variance else 0.0 for line in self.covariance]
+        for index, step in enumerate(steps):
+            self.covariance[index][index] += step * step
 
     def append(self, mean: float, variance: float) -> None:
         """Adds an independent component."""
         for line in self.covariance:
             line.append(0.0)
-        self.covariance.append([0.0] * len(self.mean) + [variance])
+        self.covariance.append([0.0] * len(self.covariance) + [variance])
         self.mean.append(mean)
 
     def restart(self, means: list[float], variances: list[float]) -> None:
@@ -112,11 +118,11 @@ def decorrelate(rows: list[Row], covariance: Matrix) -> tuple[list[Row], list[fl
     lower, variances = factor(covariance)
     independent: list[Row] = []
     for row, weights in zip(rows, lower, strict=True):
-        residual, slopes = row.residual, dict(row.slopes)
+        innovation, slopes = row.innovation, dict(row.slopes)
         for earlier, weight in zip(independent, weights, strict=True):
             if weight:
-                residual -= weight * earlier.residual
+                innovation -= weight * earlier.innovation
                 for index, slope in earlier.slopes:
                     slopes[index] = slopes.get(index, 0.0) - weight * slope
-        independent.append(Row(residual, list(slopes.items()), row.slack))
+        independent.append(Row(innovation, list(slopes.items()), row.nonlinearity))
     return independent, variances

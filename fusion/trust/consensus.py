@@ -30,11 +30,11 @@ class Consensus:
         total = moment = 0.0
         for index in range(len(values)):
             distance, variance = values[index] - self.median, variances[index] + self.scatter
-            surprise = distance * distance / (variance + self.noise)
+            squared_score = distance * distance / (variance + self.noise)
             # Real errors have heavier tails than noise, so the scatter's share is weighted as under a Cauchy law.
-            weight = voices[index] / (variance + self.scatter * surprise)
-            if surprise > FULL_WEIGHT:
-                weight *= (FULL_WEIGHT / surprise) * (FULL_WEIGHT / surprise)
+            weight = voices[index] / (variance + self.scatter * squared_score)
+            if squared_score > FULL_WEIGHT:
+                weight *= (FULL_WEIGHT / squared_score) * (FULL_WEIGHT / squared_score)
             total += weight
             moment += weight * distance
         self.centre = self.median + moment / total

@@ -14,9 +14,9 @@ LEAST_SPIKE_RATE: Final = 0.002
 _CERTAIN_ODDS: Final = 30.0
 
 
-def inlier_weight(surprise: float) -> float:
+def inlier_weight(squared_score: float) -> float:
     """The chance that a reading is Gaussian noise and no spike, from its squared standard score. ½ at the gate."""
-    log_odds = (surprise - GATE_SQUARED) / 2
+    log_odds = (squared_score - GATE_SQUARED) / 2
     return 0.0 if log_odds > _CERTAIN_ODDS else 1 / (1 + math.exp(log_odds))
 
 

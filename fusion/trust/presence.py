@@ -17,7 +17,7 @@ class Presence:
     heard: float = -math.inf  # the last reading of any sort
     usable: float = -math.inf  # the last reading that was evidence
     expected_since: float = math.inf  # from when it could have been heard
-    offline: bool = False  # by its own word
+    offline: bool = False  # as it reported itself
     gaps: int = 0
     mean_gap: float = 0.0
     mean_square_gap: float = 0.0

@@ -4,15 +4,15 @@ import math
 from dataclasses import dataclass
 from typing import Final
 
+from fusion.trust.cusum import ALARM
 from fusion.trust.shift import JUMP_RUN
-from fusion.trust.suspicion import CONVICTION
 
 REPEAT_MEMORY: Final = 200.0
 # A run of repeats this unlikely, in nats, is no longer taken as a measurement.
 UNLIKELY_RUN: Final = 7.0
 # "The others moved" means by more than a step, and then by this many standard deviations.
 LEAST_MOVE: Final = 2.0
-# However far another sensor has moved, it may be the one that is astray: its word is worth this many nats.
+# Another sensor that has moved may itself be faulty, so each gives at most this evidence, in nats.
 ASTRAY: Final = 4.0
 # On a lattice, a change below this many steps is one step.
 ONE_STEP: Final = 1.5
@@ -96,4 +96,4 @@ class Repeats:
         step = step or (self.least_change if self.changes else written_step(self.value))
         moved = max(0.0, min(abs(estimate - self.estimate_then), abs(apart)) - step) / math.sqrt(variance)
         evidence = self.improbability() + min(moved * moved / 2, others * ASTRAY)
-        self.stuck = moved > LEAST_MOVE and evidence > CONVICTION
+        self.stuck = moved > LEAST_MOVE and evidence > ALARM

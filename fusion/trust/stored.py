@@ -3,16 +3,16 @@
 import math
 from typing import Any, Final
 
+from fusion.trust.cusum import CEILING, Cusum
+from fusion.trust.health import Axis, Health
 from fusion.trust.noise import USUAL_MEMORY, Noise
 from fusion.trust.outliers import Reliability
 from fusion.trust.repeats import Repeats
 from fusion.trust.shift import Shift
-from fusion.trust.suspicion import CEILING, Suspicion
-from fusion.trust.witness import Part, Witness
 
 # The dataclasses that kinds keep in their state. A change to one changes the method of each kind that lists it.
-NOISE_PARTS: Final[tuple[type, ...]] = (Noise, Reliability, Repeats, Shift, Suspicion)
-WITNESS_PARTS: Final[tuple[type, ...]] = (Witness, Part, *NOISE_PARTS)
+NOISE_PARTS: Final[tuple[type, ...]] = (Noise, Reliability, Repeats, Shift, Cusum)
+HEALTH_PARTS: Final[tuple[type, ...]] = (Health, Axis, *NOISE_PARTS)
 
 
 def one_or_all(numbers: list[float]) -> float | list[float]:
@@ -24,35 +24,35 @@ def each(size: float | list[float] | None) -> list[float]:
     return [] if size is None else size if isinstance(size, list) else [size]
 
 
-def describe_witness(witness: Witness, bias: float | None, gain: float, noise: float | None) -> dict[str, Any]:
+def describe_health(health: Health, bias: float | None, gain: float, noise: float | None) -> dict[str, Any]:
     """`bias`, `gain` and `noise` are as declared."""
-    parts = witness.parts
-    noises = [gain * math.sqrt(part.usual) for part in parts]
-    known: dict[str, Any] = {"offset": bias, "gain": gain, "readings": witness.readings}
+    axes = health.axes
+    noises = [gain * math.sqrt(axis.usual) for axis in axes]
+    known: dict[str, Any] = {"offset": bias, "gain": gain, "readings": health.readings}
     known["noise"] = one_or_all(noises) if all(noises) else noise
-    noisy = [part.noise.noisy.since for part in parts if part.noise.noisy.raised]
-    if witness.stuck:
-        return known | {"status": "stuck", "since": max(part.repeats.since for part in parts)}
-    if witness.aside:
-        status, shifts = "offset" if witness.jumped else "drifting", [gain * part.shift.mean for part in parts]
-        return known | {"status": status, "since": witness.offset.since, "fault": one_or_all(shifts)}
+    noisy = [axis.noise.noisy.since for axis in axes if axis.noise.noisy.raised]
+    if health.stuck:
+        return known | {"status": "stuck", "since": max(axis.repeats.since for axis in axes)}
+    if health.excluded:
+        status, shifts = "offset" if health.jumped else "drifting", [gain * axis.shift.mean for axis in axes]
+        return known | {"status": status, "since": health.offset.since, "fault": one_or_all(shifts)}
     return known | {"status": "noisy", "since": min(noisy)} if noisy else known
 
 
-def resume_witness(witness: Witness, known: dict[str, Any], gain: float) -> None:
-    """Fills a fresh witness. A stuck sensor is found again within a few readings."""
+def resume_health(health: Health, known: dict[str, Any], gain: float) -> None:
+    """Fills a fresh `Health`. A stuck sensor is found again within a few readings."""
     noises, status = each(known["noise"]), known["status"]
-    if len(noises) != len(witness.parts) or not all(noises):
+    if len(noises) != len(health.axes) or not all(noises):
         return
-    witness.readings = known["readings"] or 0
-    for part, noise in zip(witness.parts, noises, strict=True):
-        part.usual = (noise / gain) ** 2
-        part.guess(part.usual)
-        part.noise.information += min(witness.readings, USUAL_MEMORY)
+    health.readings = known["readings"] or 0
+    for axis, noise in zip(health.axes, noises, strict=True):
+        axis.usual = (noise / gain) ** 2
+        axis.guess(axis.usual)
+        axis.noise.information += min(health.readings, USUAL_MEMORY)
         if status == "noisy":
-            part.noise.noisy = Suspicion(CEILING, True, known["since"])
-    for part, fault in zip(witness.parts, each(known["fault"]), strict=False):
-        part.shift.mean = fault / gain
+            axis.noise.noisy = Cusum(CEILING, True, known["since"])
+    for axis, fault in zip(health.axes, each(known["fault"]), strict=False):
+        axis.shift.mean = fault / gain
     if status in ("offset", "drifting"):
-        witness.offset = Suspicion(CEILING, True, known["since"])
-        witness.aside, witness.jumped = True, status == "offset"
+        health.offset = Cusum(CEILING, True, known["since"])
+        health.excluded, health.jumped = True, status == "offset"

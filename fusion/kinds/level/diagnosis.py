@@ -21,7 +21,7 @@ def sensor_reason(peer: Peer, panel: Panel, time: float, level: float, unit: str
         )
     if dossier.fault == "stuck":
         return f"has begun to change again after {lasted}, and is on probation"
-    if dossier.fault == "noisy" and dossier.noise.unrest > RECENT_SLACK:
+    if dossier.fault == "noisy" and dossier.noise.ratio > RECENT_SLACK:
         now, usual = math.sqrt(dossier.noise.variance(dossier.last_noise)), math.sqrt(dossier.last_noise)
         return f"has scattered by {wording.size(now, unit)} for {lasted}, against its usual {wording.size(usual, unit)}"
     others = "the reference" if panel.has_reference else "the others"

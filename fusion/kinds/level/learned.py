@@ -8,6 +8,7 @@ from fusion.confidence.floats import Information
 from fusion.engine.estimator import Estimator, Summary
 from fusion.engine.learners import apply_learner, default_trust
 from fusion.engine.observation import Observation
+from fusion.engine.plain import rename
 from fusion.engine.record import SensorReport, SensorStatus, Status
 from fusion.engine.spec import Estimate, Sensor
 from fusion.engine.stored import Method, Physical
@@ -42,7 +43,8 @@ class LevelState:
     variance: float = math.inf
 
 
-METHOD: Final = Method(1, (LevelState, Dossier, Calibration, Panel, Zero, Challenge, Bank, Filter, *NOISE_PARTS))
+PARTS: Final = (LevelState, Dossier, Calibration, Panel, Zero, Challenge, Bank, Filter, *NOISE_PARTS)
+METHOD: Final = Method(2, PARTS, {1: lambda data: rename(data, unrest="ratio")})
 
 
 def _peer(name: str, sensor: Sensor, trust: float, circle: float) -> Peer:

@@ -8,10 +8,10 @@ from fusion.filtering.angles import nearest_turn
 from fusion.kinds.level.peer import Peer
 from fusion.kinds.level.zero import Zero, unaveraged
 from fusion.trust.consensus import SD_PER_MAD, Consensus, median
+from fusion.trust.cusum import ALARM, Cusum
 from fusion.trust.outliers import GATE
 from fusion.trust.repeats import rounding_variance
 from fusion.trust.shift import SHIFT_MEMORY
-from fusion.trust.suspicion import CONVICTION, Suspicion
 
 # Squared scores of a deviation at which evidence turns against a sensor, and back in its favour.
 ACCUSE: Final = 3.5 * 3.5
@@ -65,7 +65,7 @@ class Panel:
     is_split: bool = False
     is_deserted: bool = False  # only a sensor that was set aside is left
     accord: float = 0.0  # the last time that a majority agreed
-    conflict: Suspicion = field(default_factory=Suspicion)
+    conflict: Cusum = field(default_factory=Cusum)
     usual_level: float = 0.0
     level_variance: float = 0.0
 
@@ -143,7 +143,7 @@ class Panel:
             favoured = self._break_tie(pivots, peers, level)
             if favoured:
                 pivots, consensus, self.is_split = favoured, self._consensus(favoured), False
-        self.conflict.weigh(time, CONVICTION if self.is_split else -CONVICTION)
+        self.conflict.weigh(time, ALARM if self.is_split else -ALARM)
 
         names = [p.name for p in pivots]
         self.held *= 1 - self.recess / SHIFT_MEMORY
@@ -172,7 +172,7 @@ class Panel:
         if is_outnumbered:
             reach = min([abs(p.dossier.deviation) for p in aside]) / 2  # so the 95% interval reaches the nearest
             self.systematic += reach * reach
-        unrest = sorted([p.dossier.noise.unrest for p in voters])
+        unrest = sorted([p.dossier.noise.ratio for p in voters])
         self.crowd = max(1.0, unrest[(len(unrest) - 1) // 2])
         if self.accord == time:
             distance, rate = level + self.centre - self.usual_level, self.recess / self.rounds
@@ -214,7 +214,7 @@ class Panel:
             for p in voters
         ]
         least = min(novelty)
-        familiar = [p for p, n in zip(voters, novelty, strict=True) if least < FAMILIAR and n < least + CONVICTION]
+        familiar = [p for p, n in zip(voters, novelty, strict=True) if least < FAMILIAR and n < least + ALARM]
         for camp in (steady, lively, borne_out, familiar):
             if 0 < len(camp) < len(voters) and self._has_majority(camp, self._consensus(camp)):
                 return camp

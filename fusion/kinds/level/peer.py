@@ -6,11 +6,11 @@ from typing import Final
 
 from fusion.kinds.level.calibration import Calibration
 from fusion.trust.consensus import SD_PER_MAD, median
+from fusion.trust.cusum import Cusum
 from fusion.trust.noise import Noise
 from fusion.trust.outliers import Reliability
 from fusion.trust.repeats import Repeats, rounding_variance
 from fusion.trust.shift import JUMP_RUN, SHIFT_MEMORY, Shift
-from fusion.trust.suspicion import Suspicion
 
 # Five differences: their median survives one spike.
 FIRST_READINGS: Final = 6
@@ -35,7 +35,7 @@ class Dossier:
     noise: Noise = field(default_factory=Noise)
     repeats: Repeats = field(default_factory=Repeats)
     reliability: Reliability = field(default_factory=Reliability)
-    shifted: Suspicion = field(default_factory=Suspicion)
+    shifted: Cusum = field(default_factory=Cusum)
     # The panel's findings at its last sitting.
     deviation: float = 0.0
     surprise: float = 0.0
@@ -165,5 +165,5 @@ class Peer:
         dossier.noise.usual = max(dossier.noise.usual, change * change)
         dossier.calibration.count = dossier.shift.count = 1.0
         dossier.shift.variance = dossier.noise.usual
-        dossier.shifted, dossier.noise.noisy = Suspicion(), Suspicion()
+        dossier.shifted, dossier.noise.noisy = Cusum(), Cusum()
         dossier.sound_run, dossier.probation = math.inf, 0.0

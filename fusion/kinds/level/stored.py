@@ -10,8 +10,8 @@ from fusion.kinds.level.panel import Panel
 from fusion.kinds.level.peer import FIRST_READINGS, Peer
 from fusion.kinds.level.zero import UNKNOWN
 from fusion.trust.consensus import median
+from fusion.trust.cusum import CEILING, Cusum
 from fusion.trust.noise import USUAL_MEMORY
-from fusion.trust.suspicion import CEILING, Suspicion
 
 
 def describe_sensor(peer: Peer, peers: list[Peer], panel: Panel, circle: float) -> Physical:
@@ -75,6 +75,6 @@ def _resume_sensor(peer: Peer, known: Physical, panel: Panel) -> None:
     if status != "ok":
         dossier.fault, dossier.fault_since = status, known["since"]
     if status == "noisy":
-        dossier.noise.noisy = Suspicion(CEILING, True, known["since"])
+        dossier.noise.noisy = Cusum(CEILING, True, known["since"])
     elif status in ("offset", "drifting"):
-        dossier.shifted = Suspicion(CEILING, True, known["since"])
+        dossier.shifted = Cusum(CEILING, True, known["since"])

@@ -6,9 +6,9 @@ from fusion.kinds.level.panel import ACCUSE, ACQUIT, Panel
 from fusion.kinds.level.peer import SEASONED
 from fusion.kinds.level.verdict import pass_verdict
 from fusion.kinds.level.weighing import Evidence
+from fusion.trust.cusum import ALARM, MOST_FOR
 from fusion.trust.repeats import rounding_variance
 from fusion.trust.shift import JUMP_RUN
-from fusion.trust.suspicion import CONVICTION, MOST_FOR
 
 
 def study(time: float, item: Evidence, panel: Panel, level: float, variance: float, is_doubted: bool) -> bool:
@@ -21,7 +21,7 @@ def study(time: float, item: Evidence, panel: Panel, level: float, variance: flo
     has_company = others > 0
     if has_company and not (is_frozen and item.counts):
         # Sensors wander apart, but that does not explain a run that is too long in itself.
-        wander = panel.tolerance if dossier.repeats.improbability() < CONVICTION else 0.0
+        wander = panel.tolerance if dossier.repeats.improbability() < ALARM else 0.0
         dossier.repeats.test(level, remaining, peer.resolution(), item.usual + variance + wander, others)
     if not is_frozen and not item.is_held:
         _study_noise(time, item, panel, has_company)
@@ -67,7 +67,7 @@ def _study_noise(time: float, item: Evidence, panel: Panel, has_company: bool) -
         noise.usual = max(noise.usual, rounding_variance(step))
     if peer.deadband and not has_company:
         # It reports only what it takes for a change, and nothing here can say otherwise.
-        noise.usual, noise.unrest = min(noise.usual, peer.held_variance()), 1.0
+        noise.usual, noise.ratio = min(noise.usual, peer.held_variance()), 1.0
 
 
 def _calibrate(item: Evidence, panel: Panel, level: float, error: float) -> None:

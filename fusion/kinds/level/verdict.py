@@ -3,7 +3,7 @@
 from typing import Final
 
 from fusion.kinds.level.peer import Dossier
-from fusion.trust.suspicion import CEILING
+from fusion.trust.cusum import CEILING
 
 # A fault that returns within this many readings is the same fault. Each return doubles the probation, up to as many.
 RELAPSE: Final = 300.0

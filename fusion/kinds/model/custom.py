@@ -2,16 +2,18 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, Final
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fusion.filtering.belief import Belief, Matrix, Row, factor
+from fusion.filtering.innovation import View
+from fusion.filtering.motion import Inputs, Motion
 from fusion.kinds.model.readout import ModelError, Readout
 
 Array = NDArray[np.float64]
+Linearised = tuple[list[Row], Matrix | None]
 
 # A central difference is best with a step near the cube root of the machine's precision.
 _NUDGE: Final = 1e-5
@@ -61,29 +63,25 @@ def _slopes(change: Callable[[Array, Array], Array], mean: Array, spread: Array)
     return np.array([change(mean + step, mean - step) / (2 * step.sum()) for step in steps]).T
 
 
+def _matrix(values: Array) -> Matrix:
+    lines: Matrix = values.tolist()
+    return lines
+
+
 def _belief(mean: Array, spread: Array) -> Belief:
     size = mean.size
     symmetric = array("the prediction", (spread + spread.T) / 2, (size, size))
     return Belief(array("the prediction", mean, (size,)).tolist(), symmetric.tolist())
 
 
-@dataclass(frozen=True, slots=True)
-class Linearised:
-    rows: list[Row]
-    curvature: Matrix | None = None  # the covariance that the rows leave out
-
-
-class System:
+class System(Motion):
     """What the engine needs of any model. Readouts are linearised as in the extended Kalman filter."""
 
     def __init__(self, initial: Any, spread: Any) -> None:
         mean = array("the initial state", initial, None)
         self.size = mean.size
         self.initial = _belief(mean, covariance("the initial covariance", spread, self.size))
-
-    def advance(self, belief: Belief, since: float, until: float) -> Belief:
-        """Both times count from the first reading."""
-        raise NotImplementedError
+        self.began = 0.0  # the time of the first reading
 
     def argument(self, state: Array) -> Array:
         """The state as the user's functions take it."""
@@ -113,7 +111,21 @@ class System:
 
 def _rows(residual: Array, slopes: Array, curvature: Matrix | None = None) -> Linearised:
     lines = [[(index, slope) for index, slope in enumerate(line) if slope] for line in slopes.tolist()]
-    return Linearised([Row(error, line) for error, line in zip(residual.tolist(), lines, strict=True)], curvature)
+    return [Row(error, line) for error, line in zip(residual.tolist(), lines, strict=True)], curvature
+
+
+class ReadoutView(View):
+    """A sensor's readout, tried once at the initial state."""
+
+    def __init__(self, system: System, name: str, readout: Readout) -> None:
+        self.system, self.name, self.readout = system, name, readout
+        self.size = system.read(name, readout, np.array(system.initial.mean)).size
+        self.linearise([0.0] * self.size, system.initial)
+        noise = None if readout.noise is None else covariance(f"the noise of {name!r}", readout.noise, self.size)
+        self.noise = None if noise is None else _matrix(noise)
+
+    def linearise(self, values: list[float], belief: Belief) -> Linearised:
+        return self.system.linearise(self.name, self.readout, values, belief)
 
 
 class Functions(System):
@@ -123,24 +135,37 @@ class Functions(System):
         if not callable(process_noise):
             self.process_noise = covariance("`process_noise`", process_noise, self.size)
 
-    def advance(self, belief: Belief, since: float, until: float) -> Belief:
-        mean, spread, gap, square = np.array(belief.mean), np.array(belief.covariance), until - since, (self.size,) * 2
+    def _call(self, name: str, shape: tuple[int, ...], state: Array, seconds: float, inputs: Inputs) -> Array:
+        """Only a model that has inputs is given them."""
+        named = {key: values[0] if len(values) == 1 else np.array(values) for key, values in inputs.items()}
+        return call(f"`{name}`", getattr(self, name), shape, state, seconds, *([named] if named else []))
 
+    def transition(self, belief: Belief, since: float, until: float, inputs: Inputs) -> Matrix:
         def moved(state: Array) -> Array:
-            return call("`move`", self.move, (self.size,), state, gap)
+            return self._call("move", (self.size,), state, until - since, inputs)
 
+        mean = np.array(belief.mean)
         if self.jacobian is None:
-            slopes = _slopes(lambda left, right: moved(left) - moved(right), mean, spread)
+            slopes = _slopes(lambda left, right: moved(left) - moved(right), mean, np.array(belief.covariance))
         else:
-            slopes = call("`jacobian`", self.jacobian, square, mean, gap)
+            slopes = self._call("jacobian", (self.size, self.size), mean, until - since, inputs)
+        return _matrix(slopes)
+
+    def predict(self, belief: Belief, since: float, until: float, inputs: Inputs) -> Belief:
+        mean, gap, slopes = (
+            np.array(belief.mean),
+            until - since,
+            np.array(self.transition(belief, since, until, inputs)),
+        )
         if callable(self.process_noise):
             noise = covariance(
-                "`process_noise`", call("`process_noise`", self.process_noise, square, mean, gap), self.size
+                "`process_noise`", self._call("process_noise", slopes.shape, mean, gap, inputs), self.size
             )
         else:
             noise = self.process_noise * gap
         with np.errstate(all="ignore"):
-            return _belief(moved(mean), slopes @ spread @ slopes.T + noise)
+            spread = slopes @ np.array(belief.covariance) @ slopes.T + noise
+            return _belief(self._call("move", (self.size,), mean, gap, inputs), spread)
 
 
 class Stepped(System):
@@ -165,12 +190,19 @@ class Stepped(System):
         worker.x, worker.P = self.argument(np.array(belief.mean)), np.array(belief.covariance)
         return worker
 
-    def advance(self, belief: Belief, since: float, until: float) -> Belief:
+    def predict(self, belief: Belief, since: float, until: float, inputs: Inputs) -> Belief:
         # Counting on one grid keeps jitter from adding up.
-        steps = round(until / self.step) - round(since / self.step)
+        steps = round((until - self.began) / self.step) - round((since - self.began) / self.step)
         if steps > MOST_STEPS:
             raise ModelError(f"the silence was longer than {MOST_STEPS:,} steps")
         return self.predicted(self.working_copy(belief), steps)
+
+    def transition(self, belief: Belief, since: float, until: float, inputs: Inputs) -> Matrix:
+        def moved(state: Array) -> Array:
+            return np.array(self.predict(Belief(state.tolist(), belief.covariance), since, until, inputs).mean)
+
+        mean, spread = np.array(belief.mean), np.array(belief.covariance)
+        return _matrix(_slopes(lambda left, right: moved(left) - moved(right), mean, spread))
 
     def predicted(self, worker: Any, steps: int, *arguments: float) -> Belief:
         def predict() -> Any:
@@ -191,7 +223,7 @@ class Unscented(Stepped):
         template = self.template
         return None if template.hx is None else Readout(template.hx, residual=template.residual_z, noise=template.R)
 
-    def advance(self, belief: Belief, since: float, until: float) -> Belief:
+    def predict(self, belief: Belief, since: float, until: float, inputs: Inputs) -> Belief:
         worker = self.working_copy(belief)
         worker.Q, worker.sigmas_f = np.asarray(worker.Q) * (until - since) / self.step, worker.sigmas_f.copy()
         return self.predicted(worker, 1, until - since)

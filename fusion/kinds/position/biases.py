@@ -6,7 +6,7 @@ from typing import Final
 from fusion.filtering.belief import Belief, Row
 from fusion.kinds.position.sources import Source
 from fusion.trust.consensus import SD_PER_MAD, median
-from fusion.trust.witness import SETTLING
+from fusion.trust.health import SETTLING
 
 # An anchor's bias is taken to be about twice its noise, and to change by one noise in this many readings.
 BIAS_VARIANCE: Final = 4.0
@@ -33,12 +33,12 @@ class Biases:
         place = self.places.get(source.name) or self._admit(source, belief)
         if not place:
             return
-        accuracy = source.terms.accuracy
+        accuracy = source.declared.accuracy
         for number, row in enumerate(rows):
-            index, usual = place + number, source.witness.parts[number].usual
-            row.residual -= belief.mean[index]
+            index, usual = place + number, source.health.axes[number].usual
+            row.innovation -= belief.mean[index]
             row.slopes.append((index, 1.0))
-            # A bias that nothing reveals stays as doubtful as at first, and does not grow without end.
+            # A bias that nothing reveals stays as uncertain as at first, and does not grow without end.
             line = belief.covariance[index]
             if line[index] < (BIAS_VARIANCE * usual if accuracy is None else accuracy * accuracy):
                 line[index] += (usual if accuracy is None else accuracy * accuracy) / BIAS_MEMORY
@@ -52,18 +52,18 @@ class Biases:
             belief.append(mean, variance)
         return self.places[source.name]
 
-    def revise(self, outvoted: Source, belief: Belief) -> None:
-        """Takes back what was learned from a sensor that has just been set aside."""
-        witness, place = outvoted.witness, self.places.get(outvoted.name)
-        if not witness.jumped:
+    def revise(self, excluded: Source, belief: Belief) -> None:
+        """Takes back what was learned from a sensor that has just been excluded."""
+        health, place = excluded.health, self.places.get(excluded.name)
+        if not health.jumped:
             # It drifted, and so had pushed some of its error onto the others.
             for index in range(min(self.places.values(), default=len(belief.mean)), len(belief.mean)):
                 belief.covariance[index][index] += belief.mean[index] * belief.mean[index]
-        elif place and outvoted.view.is_range and abs(belief.mean[place] + witness.shift()) < belief.mean[place] / 2:
+        elif place and excluded.view.is_range and abs(belief.mean[place] + health.shift()) < belief.mean[place] / 2:
             # It has dropped most of its bias, which was therefore an obstruction that has ended.
             belief.covariance[place][place] += belief.mean[place] * belief.mean[place]
-            belief.mean[place] += witness.shift()
-            witness.acquit()
+            belief.mean[place] += health.shift()
+            health.reset_tests()
 
     def scatter(self, sources: list[Source], belief: Belief) -> float:
         """The typical difference of an anchor's bias from the others'. One odd anchor does not raise it."""
@@ -75,8 +75,6 @@ class Biases:
 
     def park(self, sensor: str, belief: Belief) -> None:
         """Takes a bias out of the belief, so that a reading's cost depends only on the anchors in reach."""
-        if sensor not in self.places:
-            return
         start = self.places.pop(sensor)
         end = min([place for place in self.places.values() if place > start], default=len(belief.mean))
         self.parked[sensor] = [(belief.mean[index], belief.covariance[index][index]) for index in range(start, end)]
@@ -86,9 +84,9 @@ class Biases:
 
 
 def _first_biases(source: Source) -> list[tuple[float, float]]:
-    terms, witness = source.terms, source.witness
-    if terms.accuracy is not None:
-        return [(0.0, terms.accuracy**2)] * source.view.size if terms.accuracy else []
-    if not source.view.is_range or terms.bias is not None or terms.reference or witness.readings < SETTLING:
+    declared, health = source.declared, source.health
+    if declared.accuracy is not None:
+        return [(0.0, declared.accuracy**2)] * source.view.size if declared.accuracy else []
+    if not source.view.is_range or declared.bias is not None or declared.reference or health.readings < SETTLING:
         return []
-    return [(0.0, BIAS_VARIANCE * witness.parts[0].usual + (0.0 if witness.jumped else witness.shift() ** 2))]
+    return [(0.0, BIAS_VARIANCE * health.axes[0].usual + (0.0 if health.jumped else health.shift() ** 2))]

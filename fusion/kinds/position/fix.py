@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Final
 
+from fusion.confidence.floats import kalman_update_vector
 from fusion.filtering.belief import Belief, Matrix, diagonal, factor
-from fusion.kinds.position.geometry import OF_PLACE, Bounds, View
+from fusion.kinds.position.geometry import OF_PLACE, Bounds, PointView
 from fusion.kinds.position.mirror import DECISIVE, Mirror, is_within
 
 _BOLD_STEPS: Final = 10
@@ -15,7 +16,7 @@ _MOST_STEPS: Final = 25
 _SETTLED: Final = 1e-3
 # A direction is free if the readings leave it this share of the variance that it had without them.
 _FREE: Final = 0.25
-# Each sensor left out costs a solution for every other, and more than this many liars rarely leave a majority.
+# Each sensor left out costs a solution for every other, and more than this many faulty ones rarely leave a majority.
 _MOST_LEFT_OUT: Final = 3
 # Starting directions are skewed, because a start on a line of symmetry never leaves it.
 _SKEW: Final = (0.71, 0.53, 0.46)
@@ -24,7 +25,7 @@ _SKEW: Final = (0.71, 0.53, 0.46)
 class Sight:
     """A sensor's reading, with the variance of each of its numbers."""
 
-    def __init__(self, sensor: str, view: View, values: list[float], variances: list[float]) -> None:
+    def __init__(self, sensor: str, view: PointView, values: list[float], variances: list[float]) -> None:
         self.sensor = sensor
         self.view = view
         self.values = values
@@ -33,17 +34,17 @@ class Sight:
 
 @dataclass(slots=True)
 class Fix:
-    """`doubt` says why the place is not the only one; the covariance then covers the others.
+    """`ambiguity` says why the place is not the only one; the covariance then covers the others.
 
-    `spare` counts the numbers beyond those needed, and `strain` is their mean squared misfit, at least 1.
+    `spare` counts the numbers beyond those needed, and `chi_square` is their mean squared misfit, at least 1.
     """
 
     place: list[float]
     covariance: Matrix
     sensors: list[str]
     spare: int
-    strain: float
-    doubt: str | None
+    chi_square: float
+    ambiguity: str | None
 
 
 class _Solution:
@@ -75,8 +76,8 @@ def locate(sights: list[Sight], bounds: Bounds | None, last: list[float] | None)
         solutions, sights = trials[0]
 
     spare = _spare(sights)
-    strain = max(1.0, solutions[0].misfit / max(spare, 1))
-    plausible = [found.belief for found in solutions if found.misfit <= solutions[0].misfit + DECISIVE * strain]
+    chi_square = max(1.0, solutions[0].misfit / max(spare, 1))
+    plausible = [found.belief for found in solutions if found.misfit <= solutions[0].misfit + DECISIVE * chi_square]
     is_mirrored = False
     if all(sight.view.is_range for sight in sights):
         mirror = Mirror([sight.view for sight in sights], bounds)
@@ -87,12 +88,12 @@ def locate(sights: list[Sight], bounds: Bounds | None, last: list[float] | None)
             if is_mirrored:
                 plausible.append(mirror.image(plausible[0]))
     plausible = [belief for belief in plausible if is_within(belief, bounds)] or plausible
-    best, doubt = plausible[0], None
+    best, ambiguity = plausible[0], None
     if any(best.covariance[axis][axis] > _FREE * reach * reach for axis in range(dimensions)):
-        doubt = "they leave it free to move in some direction"
-    elif is_mirrored or any(_distance(other.mean, best) > DECISIVE * strain for other in plausible[1:]):
+        ambiguity = "they leave it free to move in some direction"
+    elif is_mirrored or any(_distance(other.mean, best) > DECISIVE * chi_square for other in plausible[1:]):
         flat = "line" if dimensions == 2 else "plane"
-        doubt = f"they fit more than one place, as when anchors lie on one {flat}; `bounds` can rule one out"
+        ambiguity = f"they fit more than one place, as when anchors lie on one {flat}; `bounds` can rule one out"
     else:
         plausible = plausible[:1]
     places = [belief.mean for belief in plausible]
@@ -100,7 +101,9 @@ def locate(sights: list[Sight], bounds: Bounds | None, last: list[float] | None)
         place = [sum([each[axis] for each in places], 0.0) / len(places) for axis in range(dimensions)]
     else:
         place = min([(math.dist(each, last), each) for each in places])[1]
-    return Fix(place, _cover(plausible, strain, place), [sight.sensor for sight in sights], spare, strain, doubt)
+    return Fix(
+        place, _cover(plausible, chi_square, place), [sight.sensor for sight in sights], spare, chi_square, ambiguity
+    )
 
 
 def extent(sights: list[Sight]) -> float:
@@ -177,7 +180,7 @@ def _misfit(sights: list[Sight], place: list[float]) -> float:
     total = 0.0
     for sight in sights:
         for index, row in enumerate(sight.view.rows(sight.values, place)):
-            total += row.residual * row.residual / sight.variances[index]
+            total += row.innovation * row.innovation / sight.variances[index]
     return total
 
 
@@ -185,7 +188,8 @@ def _step(sights: list[Sight], place: list[float], width: float) -> Belief:
     move = Belief([0.0] * len(place), diagonal([width * width] * len(place)))
     for sight in sights:
         for index, row in enumerate(sight.view.rows(sight.values, place)):
-            move.absorb(row, row.residual - row.along(move.mean), sight.variances[index])
+            left = row.innovation - row.along(move.mean)
+            kalman_update_vector(move.mean, move.covariance, row.slopes, left, sight.variances[index])
     return Belief([start + move.mean[axis] for axis, start in enumerate(place)], move.covariance)
 
 
@@ -198,12 +202,12 @@ def _distance(place: list[float], belief: Belief) -> float:
     return sum([part * part / variance for part, variance in zip(parts, variances, strict=True) if variance], 0.0)
 
 
-def _cover(beliefs: list[Belief], strain: float, place: list[float]) -> Matrix:
+def _cover(beliefs: list[Belief], chi_square: float, place: list[float]) -> Matrix:
     """The second moments of an even mixture about a place."""
     moments = diagonal([0.0] * len(place))
     for belief in beliefs:
         for i, line in enumerate(moments):
             for j in range(len(place)):
                 apart = (belief.mean[i] - place[i]) * (belief.mean[j] - place[j])
-                line[j] += (strain * belief.covariance[i][j] + apart) / len(beliefs)
+                line[j] += (chi_square * belief.covariance[i][j] + apart) / len(beliefs)
     return moments

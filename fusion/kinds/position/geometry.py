@@ -6,8 +6,13 @@ from typing import Any, Final, TypeAlias
 
 from mypy_extensions import mypyc_attr
 
+<<<<<<< HEAD
 from fusion.engine.builtin import builtin, convert
 from fusion.filtering.belief import Belief, Row
+=======
+from fusion.filtering.belief import Belief, Matrix, Row
+from fusion.filtering.innovation import View
+>>>>>>> 7671f06 (wip)
 
 Bounds: TypeAlias = tuple[tuple[float, ...], ...]  # the lowest and the highest of each axis
 
@@ -47,7 +52,7 @@ class Measures:
             raise ValueError("only a bearing can be a `compass` bearing")
 
 
-class View:
+class PointView(View):
     """One sensor's measurement function h, and its slopes."""
 
     def __init__(self, measures: Measures, dimensions: int) -> None:
@@ -67,6 +72,9 @@ class View:
     def distance(self, state: list[float]) -> float:
         x, y, z = self._offset(state)
         return math.sqrt(x * x + y * y + z * z)
+
+    def linearise(self, values: list[float], belief: Belief) -> tuple[list[Row], Matrix | None]:
+        return self.rows(values, belief.mean), None
 
     def rows(self, values: list[float], state: list[float]) -> list[Row]:
         """The reading, linearised at a state. Right at an anchor there is no direction, and so no slope."""
@@ -100,11 +108,11 @@ class View:
         variance = spread(belief, 0, self.dimensions)
         return variance / (square + variance) if variance > 0 else 0.0
 
-    def slack(self, row: Row, belief: Belief) -> float:
+    def nonlinearity(self, row: Row, belief: Belief) -> float:
         """The variance of h's second-order term, ½·tr((∇²h·P)²), or a bound on it."""
         blur = self.blur(belief)
         if self.is_range:
-            # Only the doubt across the line of sight bends a range.
+            # Only the variance across the line of sight bends a range.
             whole = spread(belief, 0, self.dimensions)
             across = whole - belief.variance_of(row)
             return 0.5 * blur * across * across / whole if whole > 0 else 0.0

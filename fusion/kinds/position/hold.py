@@ -12,9 +12,9 @@ from fusion.kinds.position.sources import Source
 # while the sensors can correct it, and while they cannot.
 MOST_BLUR: Final = 0.5
 MOST_UNCHECKED_BLUR: Final = 0.05
-# Too few ranges must also be straight over the position's doubt, to this share of their variance. Beyond that, a
+# Too few ranges must also be straight over the position's spread, to this share of their variance. Beyond that, a
 # linearised filter takes the turning of its own line of sight for information, and grows sure of a wrong place.
-MOST_UNCHECKED_SLACK: Final = 0.1
+MOST_UNCHECKED_NONLINEARITY: Final = 0.1
 
 
 class Hold:
@@ -24,21 +24,23 @@ class Hold:
 
     def held(self, belief: Belief, live: list[Source]) -> Belief | None:
         """The belief, or its mirror image if it has strayed to a side that the bounds forbid; `None` if it is lost."""
-        placing = [source for source in live if source.witness.is_sound() and not source.view.is_of_speed]
+        placing = [source for source in live if source.health.is_sound() and not source.view.is_of_speed]
         if not placing or any(source.view.size > 1 for source in placing):
             return belief
         blur = noise = math.inf
         for source in placing:
-            blur, noise = min(blur, source.view.blur(belief)), min(noise, source.witness.parts[0].usual)
+            blur, noise = min(blur, source.view.blur(belief)), min(noise, source.health.axes[0].usual)
         if len(placing) < placing[0].view.dimensions:
-            is_straight = all(_slack(source, belief) <= MOST_UNCHECKED_SLACK * noise for source in placing)
+            is_straight = all(
+                _nonlinearity(source, belief) <= MOST_UNCHECKED_NONLINEARITY * noise for source in placing
+            )
             return belief if blur < MOST_UNCHECKED_BLUR and is_straight else None
         if blur >= MOST_BLUR:
             return None
         if any(source.view.is_bearing for source in placing):
             return belief
-        # A range that is set aside is still far nearer the point than its image.
-        views = [source.view for source in live if source.view.is_range and not source.witness.stuck]
+        # A range that is excluded is still far nearer the point than its image.
+        views = [source.view for source in live if source.view.is_range and not source.health.stuck]
         if self._mirror is None or self._mirror.views != views:
             self._mirror = Mirror(views, self.bounds)
         mirror = self._mirror
@@ -48,5 +50,5 @@ class Hold:
         return None if mirror.is_near(belief) and not mirror.bounds_choose(belief, noise) else belief
 
 
-def _slack(source: Source, belief: Belief) -> float:
-    return source.view.slack(source.view.rows(source.trail.values, belief.mean)[0], belief)
+def _nonlinearity(source: Source, belief: Belief) -> float:
+    return source.view.nonlinearity(source.view.rows(source.latest.values, belief.mean)[0], belief)

@@ -9,7 +9,7 @@ from fusion.engine.fields import Fields, place
 from fusion.engine.spec import Estimate, require_positive
 from fusion.filtering.geodesy import is_on_earth
 from fusion.kinds.position.estimator import PositionEstimator
-from fusion.kinds.position.geometry import FROM_AN_ANCHOR, OF_SPEED, Bounds, Measures, View
+from fusion.kinds.position.geometry import FROM_AN_ANCHOR, OF_SPEED, Bounds, Measures, PointView
 
 
 def _is_span(ends: Any) -> bool:
@@ -55,7 +55,7 @@ class Position:
                 raise ValueError(f"{sensor}: in three dimensions an anchor is [x, y, z]")
             if measures.quantity not in FROM_AN_ANCHOR and not (declared.bias is None and declared.gain is None):
                 raise ValueError(f"{sensor}: `bias` and `gain` suit one number, not a {measures.quantity}")
-            views[sensor] = View(measures, self.dimensions)
+            views[sensor] = PointView(measures, self.dimensions)
         quantities = {view.quantity for view in views.values()}
         if quantities <= set(OF_SPEED):
             raise ValueError("speeds alone cannot fix a position; add a position, range, bearing or gnss sensor")

@@ -4,7 +4,7 @@ import math
 from typing import Final
 
 from fusion.filtering.belief import Belief, Row, diagonal
-from fusion.kinds.position.geometry import Bounds, View
+from fusion.kinds.position.geometry import Bounds, PointView
 
 # Four standard deviations, squared: a misfit or a distance that chance does not explain.
 DECISIVE: Final = 16.0
@@ -15,7 +15,7 @@ _FLATTEST: Final = 0.05
 class Mirror:
     """The line or plane n·p = c that comes nearest to holding the anchors. `noise` is a range's variance."""
 
-    def __init__(self, views: list[View], bounds: Bounds | None) -> None:
+    def __init__(self, views: list[PointView], bounds: Bounds | None) -> None:
         self.views, self.bounds = views, bounds
         size, first = views[0].dimensions, views[0].anchor
         spans = [[view.anchor[axis] - first[axis] for axis in range(size)] for view in views]

@@ -2,75 +2,127 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Final
+from typing import Any, Final
 
+from fusion.engine.estimator import Estimator, Member
 from fusion.engine.observation import Observation
+from fusion.engine.plain import rename
 from fusion.engine.record import SensorReport, SensorStatus
 from fusion.engine.spec import Estimate
 from fusion.engine.stored import Method, Physical
-from fusion.filtering.belief import Belief, diagonal
+from fusion.filtering.belief import Belief, Matrix, Row, diagonal
+from fusion.filtering.constant_velocity import ConstantVelocity, ProcessNoise
+from fusion.filtering.declared import Declared, numbers
 from fusion.filtering.geodesy import is_on_earth, to_geodetic, to_local
-from fusion.filtering.motion import Agility, coast
-from fusion.filtering.tracker import Testimony, Tracker, numbers
+from fusion.filtering.innovation import Innovation, Reading, View
+from fusion.filtering.learned_trust import LearnedTrust
+from fusion.filtering.loop import Filter, FilterState
+from fusion.filtering.motion import Inputs
+from fusion.filtering.stored import FILTER_PARTS, from_version_1
 from fusion.kinds.position.biases import Biases
 from fusion.kinds.position.fix import Fix
-from fusion.kinds.position.geometry import Bounds, View
+from fusion.kinds.position.geometry import Bounds, PointView
 from fusion.kinds.position.hold import Hold
-from fusion.kinds.position.sources import Source, Trail, pool_noise
+from fusion.kinds.position.sources import Latest, Source, pool_noise
 from fusion.trust import wording
-from fusion.trust.stored import WITNESS_PARTS, describe_witness, each, one_or_all, resume_witness
-from fusion.trust.witness import Witness
+from fusion.trust.health import Health
+from fusion.trust.stored import describe_health, each, one_or_all, resume_health
 
 # Metres from the origin of a GNSS track at which the origin follows. The ground is 8 cm below the plane there.
 FURTHEST_FROM_ORIGIN: Final = 1000.0
 # Anchors whose biases typically differ by this share of their span are not where they are said to be.
 MOST_BIAS_SCATTER: Final = 0.1
+NO_INPUTS: Final[Inputs] = {}
 
 
 @dataclass(slots=True)
 class PositionState:
-    """`belief` is about the position, the velocity, and then the `biases`."""
+    """The filter's belief is about the position, the velocity, and then the `biases`."""
 
     frame: str
-    belief: Belief
+    filter: FilterState
     origin: list[float] | None = None
-    time: float = -math.inf
     tracking: bool = False
     fix: Fix | None = None  # the answer while there is no track
     speed: float = 0.0  # as last tracked
-    agility: Agility = field(default_factory=Agility)
+    process_noise: ProcessNoise = field(default_factory=ProcessNoise)
     biases: Biases = field(default_factory=Biases)
-    bias_scatter: float = 0.0  # as of the last audit
-    trails: dict[str, Trail] = field(default_factory=dict)
-    witnesses: dict[str, Witness] = field(default_factory=dict)
+    bias_scatter: float = 0.0  # as of the last check
+    latest: dict[str, Latest] = field(default_factory=dict)
+    health: dict[str, Health] = field(default_factory=dict)
     layouts: dict[str, str] = field(default_factory=dict)
-    audit_at: float = -math.inf
+    check_at: float = -math.inf
     search_at: float = -math.inf
-    lapses_at: float = math.inf  # when every sensor will have timed out, as of the last audit
-
-    def restart(self, dimensions: int) -> None:
-        zeros = [0.0] * (2 * dimensions)
-        self.belief, self.biases, self.agility = Belief(zeros, diagonal(zeros)), Biases(), Agility()
-        self.time, self.tracking, self.fix, self.speed, self.bias_scatter = -math.inf, False, None, 0.0, 0.0
+    lapses_at: float = math.inf  # when every sensor will have timed out, as of the last check
 
 
-class Track(Tracker):
+def _from_version_1(data: Any) -> Any:
+    rename(data, agility="process_noise", trails="latest", audit_at="check_at")
+    rename(data, doubt="variance", sway="sensitivity")
+    return from_version_1(rename(data, strain="chi_square", doubt="ambiguity"))
+
+
+class GeometricTrust(LearnedTrust):
+    """Sensors check each other as far as they give more numbers than a place has."""
+
+    def __init__(self, members: list[Member], sources: list[Source], learns: bool) -> None:
+        super().__init__(members, {source.name: source.declared for source in sources}, learns)
+        self.views = {source.name: source.view for source in sources}
+        self.dimensions = sources[0].view.dimensions
+
+    def redundancy(self, sensor: str, others: list[str]) -> int:
+        views = [self.views[name] for name in others if name != sensor]
+        return sum([view.size for view in views if not view.is_of_speed]) - self.dimensions
+
+    def accept_move(self, time: float, innovations: list[Innovation]) -> list[Innovation]:
+        """Never: ranges linearised at a wrong place mislead however wide the belief, so the point is searched for."""
+        return []
+
+
+class BiasedView(View):
+    """A sensor's view with its learned bias. A range is linearised at `place` if that is set."""
+
+    def __init__(self, source: Source, track: "Track") -> None:
+        self.source, self.track = source, track
+        self.place: list[float] | None = None
+
+    def linearise(self, values: list[float], belief: Belief) -> tuple[list[Row], Matrix | None]:
+        view, place = self.source.view, self.place
+        if place is not None and view.is_range:
+            rows = view.rows(values, place)
+            rows[0].innovation += rows[0].along(place) - rows[0].along(belief.mean)
+        else:
+            rows = view.rows(values, belief.mean)
+            if view.size == 1:
+                rows[0].nonlinearity = view.nonlinearity(rows[0], belief)
+        self.track.now.biases.apply(self.source, rows, belief)
+        return rows, None
+
+
+class Track(Estimator):
     def __init__(
         self,
         name: str,
         spec: Estimate,
-        views: dict[str, View],
+        views: dict[str, PointView],
         process_noise: float | None,
         origin: tuple[float, ...] | None,
         bounds: Bounds | None,
     ) -> None:
         super().__init__(name, spec)
-        self.sources = [Source(sensor, view, self.terms[sensor], spec.unit) for sensor, view in views.items()]
+        self.learns = bool(spec.learn)
+        self.sources = [Source(key, view, Declared(spec.sensors[key]), spec.unit) for key, view in views.items()]
+        self.biased = {source.name: BiasedView(source, self) for source in self.sources}
         self.source = {source.name: source for source in self.sources}
         self.dimensions = self.sources[0].view.dimensions
         anchors = [view.anchor for view in views.values() if view.is_range]
         self.span = max([math.dist(anchor, other) for anchor in anchors for other in anchors], default=0.0)
-        self.process_noise, self.bounds, self.hold = process_noise, bounds, Hold(bounds)
+        self.bounds, self.hold = bounds, Hold(bounds)
+        self.motion = ConstantVelocity(
+            self.dimensions, None if process_noise is None else process_noise * process_noise
+        )
+        self.trust = GeometricTrust(self.members, self.sources, self.learns)
+        self.loop = Filter(self.motion, self.trust, FilterState(Belief([], [])))
         self.fixed_origin = None if origin is None else [float(part) for part in (*origin, 0.0)[:3]]
         is_geodetic = origin is not None or any(source.is_gnss for source in self.sources)
         self.frame = repr((self.dimensions, is_geodetic, self.fixed_origin, spec.unit, spec.learn))
@@ -79,73 +131,88 @@ class Track(Tracker):
 
     def restored(self) -> None:
         if self.state is None or self.state.frame != self.frame:
-            self.state = PositionState(self.frame, Belief([], []), self.fixed_origin)
-            self.state.restart(self.dimensions)
+            self.state = PositionState(self.frame, FilterState(self._no_belief()), self.fixed_origin)
         self.now: PositionState = self.state  # the same, with its type
+        self.loop.state, self.trust.health, self.motion.noise = self.now.filter, self.now.health, self.now.process_noise
         for source in self.sources:
             if self.now.layouts.get(source.name) == source.layout:
-                source.trail, source.witness = self.now.trails[source.name], self.now.witnesses[source.name]
+                source.latest, source.health = self.now.latest[source.name], self.now.health[source.name]
             else:
                 self.unlearn(source.name)
 
     def method(self) -> Method:
-        return Method(1, (PositionState, Belief, Fix, Agility, Biases, Trail, *WITNESS_PARTS))
+        return Method(2, (PositionState, Fix, ProcessNoise, Biases, Latest, *FILTER_PARTS), {1: _from_version_1})
 
     def describe_sensor(self, sensor: str, time: float) -> Physical:
-        source, terms = self.source[sensor], self.terms[sensor]
-        known = describe_witness(source.witness, terms.bias, terms.gain, terms.noise)
-        if biases := self.now.biases.of(source, self.now.belief):
-            known["offset"] = one_or_all([(terms.bias or 0.0) + terms.gain * bias for bias, _ in biases])
-            known["offset_sd"] = one_or_all([terms.gain * math.sqrt(max(variance, 0.0)) for _, variance in biases])
+        source, declared = self.source[sensor], self.trust.declared[sensor]
+        known = describe_health(source.health, declared.bias, declared.gain, declared.noise)
+        if biases := self.now.biases.of(source, self.now.filter.belief):
+            known["offset"] = one_or_all([(declared.bias or 0.0) + declared.gain * bias for bias, _ in biases])
+            known["offset_sd"] = one_or_all([declared.gain * math.sqrt(max(variance, 0.0)) for _, variance in biases])
         return known
 
     def describe_belief(self, time: float) -> Physical | None:
         state, size = self.now, 2 * self.dimensions
         if not state.tracking:
             return None
-        mean, covariance = state.belief.mean[:size], [line[:size] for line in state.belief.covariance[:size]]
-        motion = {"origin": state.origin, "process_noise": math.sqrt(state.agility.intensity)}
-        return {"time": state.time, "mean": mean, "covariance": covariance, **motion}
+        mean, covariance = (
+            state.filter.belief.mean[:size],
+            [line[:size] for line in state.filter.belief.covariance[:size]],
+        )
+        motion = {"origin": state.origin, "process_noise": math.sqrt(state.process_noise.intensity)}
+        return {"time": state.filter.time, "mean": mean, "covariance": covariance, **motion}
 
     def resume(self, sensors: dict[str, Physical], belief: Physical | None) -> None:
         state = self.now
         if belief is not None and self.fixed_origin in (None, belief["origin"]):
-            state.belief, state.origin = Belief(belief["mean"], belief["covariance"]), belief["origin"]
-            state.time, state.tracking = belief["time"], True
-            state.audit_at = state.search_at = state.time + self.round(self.sources)
-            state.agility.restart(belief["process_noise"] ** 2, 2 * self.dimensions)
+            state.filter.belief, state.origin = Belief(belief["mean"], belief["covariance"]), belief["origin"]
+            state.filter.time, state.tracking = belief["time"], True
+            state.check_at = state.search_at = state.filter.time + self.round(self.sources)
+            state.process_noise.restart(belief["process_noise"] ** 2, 2 * self.dimensions)
         for sensor, known in sensors.items():
-            terms = self.terms[sensor]
-            resume_witness(self.source[sensor].witness, known, terms.gain)
+            declared = self.trust.declared[sensor]
+            resume_health(self.source[sensor].health, known, declared.gain)
             state.biases.parked[sensor] = [
-                ((offset - (terms.bias or 0.0)) / terms.gain, (sd / terms.gain) ** 2)
+                ((offset - (declared.bias or 0.0)) / declared.gain, (sd / declared.gain) ** 2)
                 for offset, sd in zip(each(known["offset"]), each(known.get("offset_sd")), strict=False)
             ]
 
+    def _no_belief(self) -> Belief:
+        zeros = [0.0] * (2 * self.dimensions)
+        return Belief(zeros, diagonal(zeros))
+
+    def restart(self) -> None:
+        """Drops the track, and all that was learned along it."""
+        state = self.now
+        state.filter.belief, state.filter.time, state.biases = self._no_belief(), -math.inf, Biases()
+        state.process_noise = self.motion.noise = ProcessNoise()
+        state.tracking, state.fix, state.speed, state.bias_scatter = False, None, 0.0, 0.0
+        for source in self.sources:
+            state.health[source.name] = source.new_health()
+
+    def _park(self, sensor: str) -> None:
+        state = self.now
+        if sensor in state.biases.places:
+            state.biases.park(sensor, state.filter.belief)
+            self.loop.start(state.filter.time, state.filter.belief)
+
     def unlearn(self, sensor: str) -> None:
         state, source = self.now, self.source.get(sensor)
-        state.biases.park(sensor, state.belief)
+        self._park(sensor)
         state.biases.parked.pop(sensor, None)
         if state.fix is not None and sensor in state.fix.sensors:
             state.fix.sensors.remove(sensor)
         if source is None:
-            state.trails.pop(sensor, None)
-            state.witnesses.pop(sensor, None)
+            state.latest.pop(sensor, None)
+            state.health.pop(sensor, None)
             state.layouts.pop(sensor, None)
             return
-        source.trail = state.trails[sensor] = Trail()
-        state.witnesses[sensor], state.layouts[sensor] = source.meet_afresh(), source.layout
-
-    def witnesses(self) -> dict[str, Witness]:
-        return self.now.witnesses
-
-    def spare(self, sensor: str, others: list[str]) -> int:
-        views = [self.source[name].view for name in others if name != sensor]
-        return sum([view.size for view in views if not view.is_of_speed]) - self.dimensions
+        source.latest = state.latest[sensor] = Latest()
+        state.health[sensor], state.layouts[sensor] = source.new_health(), source.layout
 
     def objection(self, reading: Observation) -> tuple[str, str] | None:
         source = self.source[reading.sensor]
-        objection = self.vector_objection(reading, source.sizes, source.terms.noise is not None)
+        objection = source.declared.objection(reading, source.sizes, not self.learns)
         if objection is None and source.is_gnss and not is_on_earth(numbers(reading)):
             return "out of range", f"{numbers(reading)[:2]} is not a latitude and a longitude"
         if objection is None and source.view.is_range and not self.lowest <= numbers(reading)[0] <= self.highest:
@@ -157,40 +224,24 @@ class Track(Tracker):
         state, source, values = self.now, self.source[reading.sensor], numbers(reading)
         if source.is_gnss:
             state.origin = state.origin or [*values, 0.0][:3]
-            source.trail.point, values = values, to_local(values, state.origin, self.dimensions)
+            source.latest.point, values = values, to_local(values, state.origin, self.dimensions)
         elif source.view.size == 1:
-            values[0] = source.terms.calibrated(values[0])
-        source.note(time, values, source.terms.noise_of(reading, source.view.size), reading.trust * source.terms.trust)
+            values[0] = source.declared.calibrated(values[0])
+        source.note(
+            time, values, source.declared.noise_of(reading, source.view.size), reading.trust * source.declared.trust
+        )
         source.noted = reading
 
-    def intensity(self) -> float:
-        declared = self.process_noise
-        return self.now.agility.intensity if declared is None else declared * declared
-
-    def coast(self, time: float) -> None:
-        state = self.now
-        coast(state.belief, self.dimensions, time - state.time, self.intensity())
-        state.agility.coast(time - state.time)
-        state.time = time
-
-    def hear(self, source: Source, testimonies: list[Testimony], place: list[float] | None = None) -> None:
+    def add_reading(self, source: Source, readings: list[Reading], place: list[float] | None = None) -> None:
         """Adds the sensor's latest reading, unless nothing tells its noise yet. A range is linearised at `place`."""
-        if not source.has_scale(self.sources):
-            return
-        view, trail, belief = source.view, source.trail, self.now.belief
-        if place is not None and view.is_range:
-            rows = view.rows(trail.values, place)
-            rows[0].residual += rows[0].along(place) - rows[0].along(belief.mean)
-        else:
-            rows = view.rows(trail.values, belief.mean)
-            if self.learns and view.size == 1:
-                rows[0].slack = view.slack(rows[0], belief)
-        if self.learns:
-            self.now.biases.apply(source, rows, belief)
-        testimonies.append(self.testimony(source.name, trail.trust, trail.values, rows, trail.noise, belief))
+        if source.has_scale(self.sources):
+            biased, latest = self.biased[source.name], source.latest
+            biased.place = place
+            view: View = biased if self.learns else source.view
+            readings.append(Reading(source.name, view, latest.values, latest.noise, latest.trust))
 
     def live_sources(self, time: float) -> list[Source]:
-        return [self.source[name] for name in self.live(time)]
+        return [self.source[name] for name in self.trust.live(time)]
 
     def round(self, sources: list[Source]) -> float:
         """The period of the fastest of them, or 0 while none is known."""
@@ -201,25 +252,28 @@ class Track(Tracker):
                 shortest = gap
         return shortest
 
-    def audit(self, time: float, is_fixed: bool) -> None:
+    def check_geometry(self, time: float, is_fixed: bool) -> None:
         """Once in each round of readings: whether the geometry still supports the track. It does if it `is_fixed`."""
         state, live, size = self.now, self.live_sources(time), self.dimensions
         if len(live) < len(self.sources):
             for source in self.sources:
                 if source not in live:
-                    state.biases.park(source.name, state.belief)
-        state.audit_at, state.lapses_at = time + self.round(live), time
+                    self._park(source.name)
+        state.check_at, state.lapses_at = time + self.round(live), time
         for source in live:
             state.lapses_at = max(state.lapses_at, time + self.member[source.name].timeout)
-        held = state.belief if is_fixed else self.hold.held(state.belief, live)
-        state.belief, state.tracking = held or state.belief, held is not None
-        state.speed = math.hypot(*state.belief.mean[size : 2 * size])
+        held = state.filter.belief if is_fixed else self.hold.held(state.filter.belief, live)
+        state.tracking = held is not None
+        if held is not None and held is not state.filter.belief:
+            self.loop.start(time, held)
+        state.speed = math.hypot(*state.filter.belief.mean[size : 2 * size])
         if self.learns:
             pool_noise(live)
-            state.bias_scatter = state.biases.scatter(live, state.belief)
-        if state.origin is not None and self.is_far(state.belief.mean):
-            self.move_origin(to_geodetic(state.belief.mean[:size], state.origin))
-            state.belief.mean[:size] = [0.0] * size
+            state.bias_scatter = state.biases.scatter(live, state.filter.belief)
+        if state.origin is not None and self.is_far(state.filter.belief.mean):
+            self.move_origin(to_geodetic(state.filter.belief.mean[:size], state.origin))
+            state.filter.belief.mean[:size] = [0.0] * size
+            self.loop.start(time, state.filter.belief)
 
     def is_far(self, place: list[float]) -> bool:
         """Whether an origin that was not declared should move there."""
@@ -229,19 +283,19 @@ class Track(Tracker):
         state = self.now
         state.origin = [*point, state.origin[2] if state.origin else 0.0][:3]
         for source in self.sources:
-            if source.trail.point is not None:
-                source.trail.values = to_local(source.trail.point, state.origin, self.dimensions)
+            if source.latest.point is not None:
+                source.latest.values = to_local(source.latest.point, state.origin, self.dimensions)
 
     def assess(self, sensor: str, time: float) -> SensorReport:
         state, source = self.now, self.source[sensor]
-        place, bias = state.biases.places.get(sensor), source.terms.bias
+        place, bias = state.biases.places.get(sensor), source.declared.bias
         if place is not None and source.view.size == 1:
-            bias = (bias or 0.0) + state.belief.mean[place]
-        elif biases := state.biases.of(source, state.belief):
+            bias = (bias or 0.0) + state.filter.belief.mean[place]
+        elif biases := state.biases.of(source, state.filter.belief):
             bias = (bias or 0.0) + biases[0][0] if len(biases) == 1 else math.hypot(*[mean for mean, _ in biases])
-        report = self.report(sensor, time, source.unit, bias, source.senses)
+        report = self.trust.report(sensor, time, source.unit, bias, source.phrases)
         if place is not None and source.view.is_range and report.status is SensorStatus.OK:
-            learned = state.belief.mean[place]
+            learned = state.filter.belief.mean[place]
             if abs(learned) > self.span > 0 and state.bias_scatter <= MOST_BIAS_SCATTER * self.span:
                 size = wording.size(learned, source.unit)
                 reason = f"is off by {size}, which is more than the anchors span; check its `unit` and `anchor`"

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Final, cast
+from typing import Any, Final, cast
 
 import numpy as np
 
@@ -11,21 +11,22 @@ from fusion.confidence.arrays import Array, distribution
 from fusion.engine.estimator import Estimator, Summary
 from fusion.engine.learners import default_trust
 from fusion.engine.observation import Observation
+from fusion.engine.plain import rename
 from fusion.engine.record import SensorReport, SensorStatus, Status
 from fusion.engine.spec import Estimate
-from fusion.engine.stored import Physical
+from fusion.engine.stored import Method, Physical
 from fusion.kinds.state.chain import Chain, Pace
 from fusion.kinds.state.evidence import Evidence, Labels, Normals, Reading, Shares, Switch
+from fusion.kinds.state.health import Health
 from fusion.kinds.state.kind import State
 from fusion.kinds.state.learners import Focal, StateLearner, as_focal, as_mass, betting_odds, discounted
-from fusion.kinds.state.testimony import Witness
 from fusion.trust import wording
-from fusion.trust.suspicion import CEILING, Suspicion
+from fusion.trust.cusum import CEILING, Cusum
 
 # Every subset of eight states. Beyond it the smallest masses become ignorance, which bounds the cost of a reading.
 MOST_FOCAL_SETS: Final = 256
 # A reference outvotes any number of other sensors.
-REFERENCE_VOICE: Final = 1e6
+REFERENCE_VOTE: Final = 1e6
 
 
 @dataclass(slots=True)
@@ -35,7 +36,12 @@ class StateBelief:
     time: float = -math.inf
     failure: str | None = None  # why the last update could not be made
     pace: Pace = field(default_factory=Pace)
-    witnesses: dict[str, Witness] = field(default_factory=dict)
+    health: dict[str, Health] = field(default_factory=dict)
+
+
+def _from_version_1(data: Any) -> Any:
+    rename(data, witnesses="health")
+    return rename(data, opinion="belief", relapse="retest", others_say="others_state")
 
 
 def _explained(error: Exception) -> str:
@@ -70,13 +76,13 @@ class StateEstimator(Estimator):
         first, focal = self.declared.first_probabilities(), None
         if self.learner.keeps_masses:
             focal = as_focal(Mass(len(first)) if self.declared.prior is None else Mass.from_probabilities(first))
-        witnesses = {sensor: Witness(self.chain.usual.tolist()) for sensor in self.spec.sensors}
-        return StateBelief(first, focal, witnesses=witnesses)
+        health_of = {sensor: Health(self.chain.usual.tolist()) for sensor in self.spec.sensors}
+        return StateBelief(first, focal, health=health_of)
 
     def unlearn(self, sensor: str) -> None:
-        self.state.witnesses.pop(sensor, None)
+        self.state.health.pop(sensor, None)
         if sensor in self.spec.sensors:
-            self.state.witnesses[sensor] = Witness(self.chain.usual.tolist())
+            self.state.health[sensor] = Health(self.chain.usual.tolist())
 
     def restored(self) -> None:
         if self.learner.keeps_masses != (self.state.focal is not None):  # the learner is another
@@ -86,10 +92,13 @@ class StateEstimator(Estimator):
         self.state.probabilities = probabilities
         self.state.focal = as_focal(Mass.from_probabilities(probabilities)) if self.learner.keeps_masses else None
 
+    def method(self) -> Method:
+        return Method(2, migrations={1: _from_version_1})
+
     def describe_sensor(self, sensor: str, time: float) -> Physical:
-        status, witness = self.assess(sensor, time).status, self.state.witnesses[sensor]
-        since = None if status is SensorStatus.OK else witness.outvoted.since
-        return {"status": status.value, "since": since} | ({"stuck_at": witness.value} if witness.stuck else {})
+        status, health = self.assess(sensor, time).status, self.state.health[sensor]
+        since = None if status is SensorStatus.OK else health.outvoted.since
+        return {"status": status.value, "since": since} | ({"stuck_at": health.value} if health.stuck else {})
 
     def describe_belief(self, time: float) -> Physical | None:
         chances = self._carried(0.0)[0].tolist()
@@ -100,12 +109,12 @@ class StateEstimator(Estimator):
             self.state.time = belief["time"]
             self._believe([belief["probabilities"][name] for name in self.states])
         for sensor, known in sensors.items():
-            witness = self.state.witnesses[sensor]
+            health = self.state.health[sensor]
             if known["status"] != "ok":
-                witness.outvoted = Suspicion(CEILING, True, known["since"])
-                witness.relapse = Suspicion() if known["status"] == "stuck" else None
+                health.outvoted = Cusum(CEILING, True, known["since"])
+                health.retest = Cusum() if known["status"] == "stuck" else None
             if "stuck_at" in known:
-                witness.value, witness.unchanged_since, witness.stuck = known["stuck_at"], known["since"], True
+                health.value, health.unchanged_since, health.stuck = known["stuck_at"], known["since"], True
 
     def objection(self, reading: Observation) -> tuple[str, str] | None:
         if isinstance(reading.value, tuple):
@@ -152,7 +161,7 @@ class StateEstimator(Estimator):
             state.pace.learn(elapsed, np.prod([np.power(chances, t) for _, chances, t in weighed], axis=0), self.chain)
 
     def _trust(self, sensor: str) -> float:
-        return self.trusts[sensor] * (self.state.witnesses[sensor].trust() if self.spec.learn else 1.0)
+        return self.trusts[sensor] * (self.state.health[sensor].trust() if self.spec.learn else 1.0)
 
     def _elapsed(self, time: float) -> float:
         return time - self.state.time if self.state.time > -math.inf else 0.0
@@ -170,56 +179,56 @@ class StateEstimator(Estimator):
         return betting_odds(focal, self.chain.usual), focal
 
     def _sound(self, time: float) -> list[str]:
-        """The sensors that have a vote: present, and not set aside."""
+        """The sensors that have a vote: present, and not excluded."""
         return [
             sensor
             for sensor, timeout in self.timeouts().items()
-            if time < self.presence[sensor].usable + timeout and not self.state.witnesses[sensor].is_aside()
+            if time < self.presence[sensor].usable + timeout and not self.state.health[sensor].is_excluded()
         ]
 
-    def _voice(self, sensor: str) -> float:
-        declared = REFERENCE_VOICE if self.spec.sensors[sensor].reference else self.trusts[sensor]
-        return self.state.witnesses[sensor].voice(declared)
+    def _vote(self, sensor: str) -> float:
+        declared = REFERENCE_VOTE if self.spec.sensors[sensor].reference else self.trusts[sensor]
+        return self.state.health[sensor].vote(declared)
 
     def _judge(self, time: float, elapsed: float, heard: list[tuple[Observation, list[float]]]) -> None:
-        witnesses, usual = self.state.witnesses, self.chain.usual.tolist()
-        opinions = self._relaxed(np.array([witness.opinion for witness in witnesses.values()]), elapsed)
-        for witness, opinion in zip(witnesses.values(), opinions.tolist(), strict=True):
-            witness.opinion = opinion
-        # A sensor is held only to what it is trusted to claim.
-        claims = []
+        health_of, usual = self.state.health, self.chain.usual.tolist()
+        beliefs = self._relaxed(np.array([health.belief for health in health_of.values()]), elapsed)
+        for health, belief in zip(health_of.values(), beliefs.tolist(), strict=True):
+            health.belief = belief
+        # Each likelihood is tempered by the trust declared for it before it is tested.
+        tempered = []
         for reading, likelihood in heard:
             strength = reading.trust * min(1.0, self.trusts[reading.sensor] / default_trust(self.learner.learner))
-            claim = [chance**strength for chance in likelihood]
-            surprise = witnesses[reading.sensor].hear(time, cast(Reading, reading.value), claim, usual)
-            claims.append((reading.sensor, claim, surprise))
+            chances = [chance**strength for chance in likelihood]
+            surprise = health_of[reading.sensor].learn(time, cast(Reading, reading.value), chances, usual)
+            tempered.append((reading.sensor, chances, surprise))
 
-        sound = {sensor: self._voice(sensor) for sensor in self._sound(time)}
-        for sensor, claim, surprise in claims:
-            witness = witnesses[sensor]
-            peers = [(voice, witnesses[peer].opinion) for peer, voice in sound.items() if peer != sensor]
+        sound = {sensor: self._vote(sensor) for sensor in self._sound(time)}
+        for sensor, chances, surprise in tempered:
+            health = health_of[sensor]
+            peers = [(vote, health_of[peer].belief) for peer, vote in sound.items() if peer != sensor]
             if peers:
-                witness.face(time, claim, usual, sound.get(sensor, self._voice(sensor)), peers)
+                health.compare(time, chances, usual, sound.get(sensor, self._vote(sensor)), peers)
             else:
-                # With nobody left to vouch for it, keeping to its own history is its way back.
-                witness.outvoted.weigh(time, surprise if witness.outvoted.raised else min(0.0, surprise))
-                witness.disputed = Suspicion()
-        if any(witnesses[sensor].is_aside() for sensor in sound):  # that settles any dispute
-            for witness in witnesses.values():
-                witness.disputed = Suspicion()
+                # With no sound peer, only agreement with its own history can clear its alarm.
+                health.outvoted.weigh(time, surprise if health.outvoted.raised else min(0.0, surprise))
+                health.disputed = Cusum()
+        if any(health_of[sensor].is_excluded() for sensor in sound):  # that settles any dispute
+            for health in health_of.values():
+                health.disputed = Cusum()
 
     def summarise(self, time: float) -> Summary | None:
         if self.state.time == -math.inf:
             return None
         elapsed, doubt, size = self._elapsed(time), self.declared.doubt, len(self.states)
         probabilities, focal = self._carried(elapsed)
-        reason, parties = self._conflict(time)
+        reason, disputing = self._conflict(time)
         lowest = highest = probabilities
-        if parties:
+        if disputing:
             # Counting readings would let the faster sensor win a dispute that nothing settles.
-            opinions = self._relaxed(np.array([self.state.witnesses[sensor].opinion for sensor in parties]), elapsed)
-            probabilities = np.average(opinions, axis=0, weights=[self._voice(sensor) for sensor in parties])
-            lowest, highest = opinions.min(axis=0), opinions.max(axis=0)
+            beliefs = self._relaxed(np.array([self.state.health[sensor].belief for sensor in disputing]), elapsed)
+            probabilities = np.average(beliefs, axis=0, weights=[self._vote(sensor) for sensor in disputing])
+            lowest, highest = beliefs.min(axis=0), beliefs.max(axis=0)
         elif focal is not None:
             lowest, highest = np.zeros(size), np.zeros(size)
             for members, share in focal:
@@ -233,37 +242,37 @@ class StateEstimator(Estimator):
         return Summary(value, None, Status.OK if reason is None else Status.CONFLICT, reason, named)
 
     def _conflict(self, time: float) -> tuple[str | None, list[str]]:
-        """The reason if there is one, and the sensors that are party to it."""
-        witnesses = self.state.witnesses
+        """The reason if there is one, and the sensors that disagree."""
+        health_of = self.state.health
         if self.state.failure is not None:
             return self.state.failure, []
-        if not (self.spec.learn and any(w.disputed.raised or w.is_aside() for w in witnesses.values())):
+        if not (self.spec.learn and any(w.disputed.raised or w.is_excluded() for w in health_of.values())):
             return None, []
         sound = self._sound(time)
         if not sound:
             return "the only sensors that still report have been set aside", []
-        if len(sound) == 1 or not any(witnesses[sensor].disputed.raised for sensor in sound):
+        if len(sound) == 1 or not any(health_of[sensor].disputed.raised for sensor in sound):
             return None, []
-        sides = ", ".join(f"{sensor} says {self.states[int(np.argmax(witnesses[sensor].opinion))]}" for sensor in sound)
+        sides = ", ".join(f"{sensor} says {self.states[int(np.argmax(health_of[sensor].belief))]}" for sensor in sound)
         return f"the sensors have kept disagreeing, and nothing shows who is right: {sides}", sound
 
     def assess(self, sensor: str, time: float) -> SensorReport:
-        witness = self.state.witnesses[sensor]
-        if not (self.spec.learn and witness.is_aside()):
+        health = self.state.health[sensor]
+        if not (self.spec.learn and health.is_excluded()):
             return SensorReport(SensorStatus.OK, self._trust(sensor))
-        others = self.states[witness.others_say]
-        if witness.stuck:
-            value = witness.value if isinstance(witness.value, str) else wording.reading(witness.value or 0.0, None)
-            held = wording.duration(time - witness.unchanged_since)
+        others = self.states[health.others_state]
+        if health.stuck:
+            value = health.value if isinstance(health.value, str) else wording.reading(health.value or 0.0, None)
+            held = wording.duration(time - health.unchanged_since)
             return SensorReport(
                 SensorStatus.STUCK, 0.0, reason=f"has read {value} for {held}, even when the others said {others}"
             )
-        if witness.relapse is not None:
+        if health.retest is not None:
             return SensorReport(SensorStatus.STUCK, 0.0, reason="has moved again, and is on probation")
         reason = (
-            f"has contradicted the others in {witness.contradictions} of {witness.readings} readings over"
-            f" {wording.duration(time - witness.outvoted.since)}, last when they said {others}"
+            f"has contradicted the others in {health.contradictions} of {health.readings} readings over"
+            f" {wording.duration(time - health.outvoted.since)}, last when they said {others}"
         )
-        steadily = not witness.erratic.raised and 2 * witness.contradictions > witness.readings
-        shifted = steadily and not isinstance(witness.value, str)
+        steadily = not health.erratic.raised and 2 * health.contradictions > health.readings
+        shifted = steadily and not isinstance(health.value, str)
         return SensorReport(SensorStatus.OFFSET if shifted else SensorStatus.NOISY, 0.0, reason=reason)
