@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
-from typing import Any, Final, Self
+from typing import Any, ClassVar, Final, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
@@ -20,19 +20,21 @@ from fusion.simulation.signals import Signal
 TOPIC_PREFIX: Final = "sim"
 # A run is held in memory, at about 1 kB for each reading.
 MOST_READINGS: Final = 5_000_000
-_TRUTH_KEYS: Final = ("signal", "path", "dwell")
 
 
 class Scenario(Section):
-    """`estimate` takes the keys of an estimate in a configuration: it is all that fusion is told."""
+    """`estimate` takes the keys of an estimate in a configuration: it is all that fusion is told.
+
+    A kind's subclass adds its own keys and their checks.
+    """
+
+    truth_key: ClassVar[str | None] = "signal"  # the key that says what is true
 
     description: str = ""
     name: TopicName = "value"
     seed: int = Field(default=1, ge=0)
     duration: PositiveDuration
     signal: Signal = Field(default_factory=Signal)
-    path: tuple[Signal, ...] = ()
-    dwell: PositiveDuration | tuple[PositiveDuration, ...] | None = None
     sensors: Mapping[TopicName, SimulatedSensor] = Field(min_length=1)
     estimate: Mapping[str, Any] = {}
     fleet: FleetPlan | None = None
@@ -48,22 +50,16 @@ class Scenario(Section):
 
     def subject_class(self) -> Any:
         """The kind's `Subject`."""
-        try:
-            return load_part(load_kind(self.kind()), self.kind(), "simulation")
-        except InputError as error:
-            raise KeyedError(str(error), "estimate", "kind") from None
+        return _subject_class(self.kind())
 
     @model_validator(mode="after")
     def _suits_its_kind(self) -> Self:
-        subject = self.subject_class()
-        for key in _TRUTH_KEYS:
-            if key in self.model_fields_set and key != subject.truth_key:
-                instead = f"give its `{subject.truth_key}`" if subject.truth_key else "remove it"
-                raise KeyedError(f'this is not for an estimate with kind = "{self.kind()}"; {instead}', key)
+        if "signal" in self.model_fields_set and self.truth_key != "signal":
+            instead = f"give its `{self.truth_key}`" if self.truth_key else "remove it"
+            raise KeyedError(f'this is not for an estimate with kind = "{self.kind()}"; {instead}', "signal")
         for name, sensor in self.sensors.items():
             if sensor.phase >= self.duration:
                 raise KeyedError("the sensor would start after the end; lower it", "sensors", name, "phase")
-        subject.check(self)
         return self
 
     @model_validator(mode="after")
@@ -85,6 +81,23 @@ class Scenario(Section):
         return validate(Config, {"estimates": {self.name: estimate}}, file or self._file)
 
 
+def _subject_class(kind: str) -> Any:
+    return load_part(load_kind(kind), kind, "simulation")
+
+
+def scenario_of(table: Mapping[str, Any], file: str = "") -> Scenario:
+    """Checks a scenario's table against the keys of its kind."""
+    estimate = table.get("estimate")
+    kind = estimate.get("kind", DEFAULT_KIND) if isinstance(estimate, Mapping) else DEFAULT_KIND
+    try:
+        model: type[Scenario] = _subject_class(str(kind)).scenario_class
+    except InputError as error:
+        raise InputError(f"{file}: estimate.kind: {error}".removeprefix(": ")) from None
+    scenario = validate(model, table, file)
+    scenario.config(file)
+    return scenario
+
+
 def shipped() -> dict[str, Path]:
     folder = Path(str(resources.files("fusion_simulations")))
     return {path.stem: path for path in sorted(folder.glob("*.toml"))}
@@ -95,6 +108,4 @@ def load_scenario(name: str) -> Scenario:
     path = Path(name) if Path(name).is_file() else shipped().get(name)
     if path is None:
         raise InputError(f"{name!r} is neither a file nor a shipped scenario; {suggestion(name, shipped())}")
-    scenario = validate(Scenario, read_toml(path), str(path))
-    scenario.config(str(path))
-    return scenario
+    return scenario_of(read_toml(path), str(path))

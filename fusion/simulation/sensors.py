@@ -1,11 +1,10 @@
 """Simulated sensors and the ways in which they fail."""
 
 import math
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import BeforeValidator, model_validator
+from pydantic import model_validator
 
 from fusion.runtime.config.fields import Duration, Fraction, KeyedError, PositiveDuration, PositiveSize, Section, Size
 from fusion.simulation.signals import Array
@@ -53,7 +52,7 @@ class SimulatedSensor(Section):
     """Reads gain · truth + bias + noise through a first-order `lag`. Its messages arrive `delay` later, or are lost.
 
     `trust` and `sd` annotate each reading. With a `deadband`, it sends only changes, and a `heartbeat`.
-    The keys after `faults` say how it sees a position, a model or a state.
+    A kind's subclass adds the keys that say how it sees that kind.
     """
 
     period: PositiveDuration = 1.0
@@ -72,23 +71,10 @@ class SimulatedSensor(Section):
     sd: Size | None = None
     faults: tuple[Fault, ...] = ()
     measures: str | None = None
-    anchor: tuple[float, ...] | None = None
-    error_rate: Fraction = 0.0
-    detects: Annotated[tuple[str, ...] | None, BeforeValidator(lambda one: [one] if isinstance(one, str) else one)] = (
-        None
-    )
-    hit_rate: Fraction = 0.9
-    false_alarm_rate: Fraction = 0.02
-    levels: Mapping[str, float] | None = None
 
     def told(self) -> dict[str, Any]:
         """The keys without which fusion could not read this sensor at all."""
-        keys = self.model_dump(include={"measures", "anchor"}, exclude_none=True)
-        if self.detects is not None:
-            keys |= self.model_dump(include={"detects", "hit_rate", "false_alarm_rate"})
-        if self.levels is not None:
-            keys["likelihood"] = {state: {"mean": mean, "sd": self.noise} for state, mean in self.levels.items()}
-        return keys
+        return self.model_dump(include={"measures"}, exclude_none=True)
 
     def schedule(self, duration: float) -> Array:
         # Rounded to the microsecond, so that sensors whose periods divide each other are simultaneous.
@@ -98,12 +84,6 @@ class SimulatedSensor(Section):
         """A value, or a row of them, for each time; NaN where nothing is sent."""
         columns = [self._sense(times, column, rng) for column in (truth.T if truth.ndim > 1 else [truth])]
         return self._send(times, np.array(columns).T.reshape(truth.shape), rng)
-
-    def report(self, times: Array, labels: Array, count: int, rng: np.random.Generator) -> Array:
-        """The same for labels, numbered from 0. Faults of size change the number, and it wraps round."""
-        for fault in self.faults:
-            fault.apply(times, labels, rng)
-        return self._send(times, np.round(labels) % count, rng)
 
     def _sense(self, times: Array, truth: Array, rng: np.random.Generator) -> Array:
         felt = truth.copy()

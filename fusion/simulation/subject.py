@@ -1,7 +1,7 @@
 """What the simulator needs of a kind. The defaults suit any number or vector with a standard deviation."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Final
+from typing import Any, ClassVar, Final
 
 import numpy as np
 
@@ -27,16 +27,12 @@ class Subject(ABC):
     """Arrays have a row for each time. NaN is silence."""
 
     measure = "RMS error"
-    truth_key: str | None = "signal"  # the scenario's key that says what is true
+    scenario_class: ClassVar[type[Scenario]] = Scenario
     takes_records_as_readings = False  # whether a hub of this kind could, which is then a baseline
 
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
         self.estimate = scenario.config().estimates[scenario.name]
-
-    @classmethod  # noqa: B027
-    def check(cls, scenario: Scenario) -> None:
-        """Raises `KeyedError` for a scenario that does not suit the kind. Its `estimate` is not validated yet."""
 
     @abstractmethod
     def truth(self, times: Array, rng: np.random.Generator) -> Array:

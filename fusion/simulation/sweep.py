@@ -7,11 +7,10 @@ from copy import deepcopy
 from itertools import product
 from typing import Any, Final
 
-from fusion.runtime.config.loading import validate
 from fusion.runtime.errors import InputError
 from fusion.runtime.offline.workers import Workers
 from fusion.simulation.ensembles import figures
-from fusion.simulation.scenario import Scenario
+from fusion.simulation.scenario import Scenario, scenario_of
 
 # Days of work for a large cluster. More is a slip of the finger.
 MOST_RUNS: Final = 1_000_000
@@ -46,11 +45,9 @@ def _varied(table: Mapping[str, Any], values: Mapping[str, Any], file: str) -> S
         except (ValueError, IndexError, AttributeError, TypeError):
             raise InputError(f"--vary: {file} has no table that could hold {path}") from None
     try:
-        scenario = validate(Scenario, varied, file)
-        scenario.config(file)
+        return scenario_of(varied, file)
     except InputError as error:
         raise InputError(" with ".join([str(error), *(f"{path}={value}" for path, value in values.items())])) from None
-    return scenario
 
 
 def sweep(

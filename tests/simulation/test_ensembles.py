@@ -3,11 +3,11 @@ import tomllib
 import pytest
 
 from fusion import Event
-from fusion.runtime.config.loading import read_toml, validate
+from fusion.runtime.config.loading import read_toml
 from fusion.runtime.errors import InputError
 from fusion.runtime.offline.workers import Workers
 from fusion.simulation.ensembles import run_ensemble
-from fusion.simulation.scenario import Scenario, shipped
+from fusion.simulation.scenario import scenario_of, shipped
 from fusion.simulation.scoring import score
 from fusion.simulation.sweep import parse_variation, sweep
 from fusion.simulation.world import simulate
@@ -19,7 +19,7 @@ sensors.a = { period = 1, noise = 0.1, faults = [{ kind = "drift", start = 30, s
 
 
 def shortened(name, **changes):
-    return validate(Scenario, read_toml(shipped()[name]) | changes)
+    return scenario_of(read_toml(shipped()[name]) | changes)
 
 
 def test_forgetting_makes_room_for_a_fleet_larger_than_its_limit():
@@ -41,7 +41,7 @@ def test_a_sweep_gives_what_each_edited_file_would():
     table = tomllib.loads(SMALL.replace("SIZE", "0"))
     rows = list(sweep(table, "small", range(3, 5), ["sensors.a.faults.0.size=1,5"], Workers(1)))
     assert [(row["sensors.a.faults.0.size"], row["seed"]) for row in rows] == [(1, 3), (1, 4), (5, 3), (5, 4)]
-    edited = validate(Scenario, tomllib.loads(SMALL.replace("SIZE", "5")))
+    edited = scenario_of(tomllib.loads(SMALL.replace("SIZE", "5")))
     assert rows[3]["fusion"] == score(simulate(edited, 4)).errors["fusion"] != rows[1]["fusion"]
 
 

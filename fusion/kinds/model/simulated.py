@@ -18,8 +18,12 @@ from fusion.simulation.subject import Subject, stacked
 _ALL_BUT_CERTAIN = 1e-18
 
 
-class Simulated(Subject):
+class ModelScenario(Scenario):
     truth_key = None
+
+
+class Simulated(Subject):
+    scenario_class = ModelScenario
 
     def __init__(self, scenario: Scenario) -> None:
         super().__init__(scenario)

@@ -1,16 +1,19 @@
 """A position, beside least squares on each sensor's latest reading."""
 
 import math
-from typing import Any, Final
+from collections.abc import Mapping
+from typing import Any, Final, Self
 
 import numpy as np
+from pydantic import Field, model_validator
 
 from fusion.engine.record import Record
 from fusion.filtering.geodesy import to_geodetic, to_local
 from fusion.kinds.position.geometry import OF_SPEED, View
-from fusion.runtime.config.fields import KeyedError
+from fusion.runtime.config.fields import KeyedError, TopicName
 from fusion.simulation.scenario import Scenario
-from fusion.simulation.signals import Array
+from fusion.simulation.sensors import SimulatedSensor
+from fusion.simulation.signals import Array, Signal
 from fusion.simulation.subject import Subject, held
 
 # The 95% points of χ² with two and three degrees of freedom.
@@ -19,17 +22,33 @@ _CHI_SQUARED_95: Final = {2: 5.991, 3: 7.815}
 _STEPS: Final = 2
 
 
-class Simulated(Subject):
+class PositionSensor(SimulatedSensor):
+    anchor: tuple[float, ...] | None = None
+
+    def told(self) -> dict[str, Any]:
+        return super().told() | self.model_dump(include={"anchor"}, exclude_none=True)
+
+
+class PositionScenario(Scenario):
     truth_key = "path"
 
-    @classmethod
-    def check(cls, scenario: Scenario) -> None:
-        if "origin" not in scenario.estimate and any(s.measures == "gnss" for s in scenario.sensors.values()):
-            raise KeyedError("a gnss sensor needs `origin = [latitude, longitude]`, where the path is", "estimate")
-        if len(scenario.path) != scenario.estimate.get("dimensions", 2):
-            raise KeyedError("a position needs one signal for each of its dimensions, as [[path]] tables", "path")
+    path: tuple[Signal, ...] = ()
+    sensors: Mapping[TopicName, PositionSensor] = Field(min_length=1)
 
-    def __init__(self, scenario: Scenario) -> None:
+    @model_validator(mode="after")
+    def _has_a_path(self) -> Self:
+        if "origin" not in self.estimate and any(sensor.measures == "gnss" for sensor in self.sensors.values()):
+            raise KeyedError("a gnss sensor needs `origin = [latitude, longitude]`, where the path is", "estimate")
+        if len(self.path) != self.estimate.get("dimensions", 2):
+            raise KeyedError("a position needs one signal for each of its dimensions, as [[path]] tables", "path")
+        return self
+
+
+class Simulated(Subject):
+    scenario_class = PositionScenario
+    scenario: PositionScenario
+
+    def __init__(self, scenario: PositionScenario) -> None:
         super().__init__(scenario)
         self.size = len(scenario.path)
         self.views = {name: View(s.measures, self.size) for name, s in self.estimate.to_engine().sensors.items()}

@@ -1,33 +1,73 @@
 """A state, beside the latest report and a vote. Truth and answers are indices into the estimate's `states`."""
 
-from typing import Any, Final
+from collections.abc import Mapping
+from typing import Annotated, Any, Final, Self
 
 import numpy as np
+from pydantic import BeforeValidator, Field, model_validator
 
 from fusion.engine.record import Record
-from fusion.runtime.config.fields import KeyedError
+from fusion.runtime.config.fields import Fraction, KeyedError, PositiveDuration, TopicName
 from fusion.simulation.scenario import MOST_READINGS, Scenario
+from fusion.simulation.sensors import SimulatedSensor
 from fusion.simulation.signals import Array
 from fusion.simulation.subject import Subject, held
 
 _CREDIBLE: Final = 0.95
 
 
-class Simulated(Subject):
-    measure = "error rate"
+def _listed(names: object) -> object:
+    return [names] if isinstance(names, str) else names
+
+
+class StateSensor(SimulatedSensor):
+    """It reports a label; or with `detects` it is a switch, and with `levels` it reads a number."""
+
+    error_rate: Fraction = 0.0
+    detects: Annotated[tuple[str, ...] | None, BeforeValidator(_listed)] = None
+    hit_rate: Fraction = 0.9
+    false_alarm_rate: Fraction = 0.02
+    levels: Mapping[str, float] | None = None
+
+    def told(self) -> dict[str, Any]:
+        keys = super().told()
+        if self.detects is not None:
+            keys |= self.model_dump(include={"detects", "hit_rate", "false_alarm_rate"})
+        if self.levels is not None:
+            keys["likelihood"] = {state: {"mean": mean, "sd": self.noise} for state, mean in self.levels.items()}
+        return keys
+
+    def report(self, times: Array, labels: Array, count: int, rng: np.random.Generator) -> Array:
+        """What it sends of labels, numbered from 0. Faults of size change the number, and it wraps round."""
+        for fault in self.faults:
+            fault.apply(times, labels, rng)
+        return self._send(times, np.round(labels) % count, rng)
+
+
+class StateScenario(Scenario):
     truth_key = "dwell"
 
-    @classmethod
-    def check(cls, scenario: Scenario) -> None:
-        states, dwell = scenario.estimate.get("states"), scenario.dwell
+    dwell: PositiveDuration | tuple[PositiveDuration, ...] | None = None
+    sensors: Mapping[TopicName, StateSensor] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _has_a_dwell(self) -> Self:
+        states, dwell = self.estimate.get("states"), self.dwell
         if not isinstance(states, list | tuple):
-            return
+            return self
         if dwell is None or (isinstance(dwell, tuple) and len(dwell) != len(states)):
             raise KeyedError("a state needs the true mean time between changes, or one for each state", "dwell")
-        if scenario.duration / (min(dwell) if isinstance(dwell, tuple) else dwell) > MOST_READINGS:
+        if self.duration / (min(dwell) if isinstance(dwell, tuple) else dwell) > MOST_READINGS:
             raise KeyedError(f"this makes more than {MOST_READINGS:,} changes; lengthen it", "dwell")
+        return self
 
-    def __init__(self, scenario: Scenario) -> None:
+
+class Simulated(Subject):
+    measure = "error rate"
+    scenario_class = StateScenario
+    scenario: StateScenario
+
+    def __init__(self, scenario: StateScenario) -> None:
         super().__init__(scenario)
         self.states: list[str] = list(scenario.estimate["states"])
 

@@ -12,8 +12,8 @@ from fusion.engine.record import Record, rfc3339
 from fusion.kinds.state.chain import Chain
 from fusion.kinds.state.config import EVIDENCE_KEYS, StateConfig
 from fusion.kinds.state.evidence import Reading, position_among
-from fusion.kinds.state.fit_confidence import Track, choose_confidence
-from fusion.kinds.state.fit_likelihoods import choose_model, keys_of
+from fusion.kinds.state.fit.confidence import Track, choose_confidence
+from fusion.kinds.state.fit.likelihoods import choose_model, keys_of
 from fusion.kinds.state.learners import StateLearner
 from fusion.runtime.errors import InputError
 from fusion.runtime.fitting.labelled import LEAST_READINGS, Fitted, Indices, Labelled, rounded, times_of
