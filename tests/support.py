@@ -86,6 +86,14 @@ class Mosquitto:
     def publish(self, topic, payload, *options):
         self._client("mosquitto_pub", topic, "-q", "1", "-m", str(payload), *options).check_returncode()
 
+    def retained(self, topic):
+        """The retained payload, if any. They come in the order of the subscriptions, so a marker shows its absence."""
+        self.publish("marker", "end", "-r")
+        arguments = ["-t", "marker", "-C", "1", "-W", str(PATIENCE // 2)]
+        first = self._client("mosquitto_sub", topic, *arguments).stdout.strip()
+        assert first, "the broker did not answer"
+        return None if first == "end" else first
+
     def read(self, topic):
         """The retained or next message, or "" after a second."""
         return self._client("mosquitto_sub", topic, "-C", "1", "-W", "1").stdout.strip()

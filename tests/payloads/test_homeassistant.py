@@ -127,4 +127,5 @@ def test_one_line_of_configuration_shows_estimates_on_a_real_broker(mosquitto, p
     )
     daemon.kill()
     eventually(lambda: mosquitto.read("fusion/status") == "offline", "the last will")
-    assert mosquitto.read(state_topic) == ""
+    assert mosquitto.retained(state_topic) is None
+    assert mosquitto.retained(topic) is not None

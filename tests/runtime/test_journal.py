@@ -1,6 +1,7 @@
 import asyncio
 import contextlib
 import json
+import queue
 import random
 import sqlite3
 import threading
@@ -86,9 +87,9 @@ def change(folder, statement, *values):
         return database.execute(statement, values).fetchall()
 
 
-def set_learned(folder, learned):
+def set_in_snapshots(folder, **parts):
     for seq, data in change(folder, "SELECT seq, data FROM journal WHERE kind > 0"):
-        data = zlib.compress(json.dumps(json.loads(zlib.decompress(data)) | {"learned": learned}).encode())
+        data = zlib.compress(json.dumps(json.loads(zlib.decompress(data)) | parts).encode())
         change(folder, "UPDATE journal SET data = ?, crc = ? WHERE seq = ?", data, zlib.crc32(data), seq)
 
 
@@ -135,22 +136,54 @@ async def test_a_reload_keeps_all_but_the_sensor_that_became_another(tmp_path):
     assert [after[name].noise for name in "ac"] == [before[name].noise for name in "ac"]
 
 
-async def test_a_slow_disk_holds_back_acknowledgements_and_not_records(tmp_path, monkeypatch):
-    rig, disk, append = Rig(), threading.Event(), store.Writer.append
-    monkeypatch.setattr(store.Writer, "append", lambda *arguments: disk.wait(PATIENCE) and append(*arguments))
+async def test_a_stand_in_keeps_all_but_the_sensor_that_became_another(tmp_path):
+    rig = await recorded(tmp_path, 40)
+    before = json.loads(rig.records[-1])["sensors"]
+    gone = configured().declarations()
+    gone["estimates"]["air"]["sensors"]["b"]["format"] = "uninstalled"
+    set_in_snapshots(tmp_path, declarations=gone)
     async with rig.running(configured(), tmp_path) as daemon:
+        after = daemon.records()[0].sensors
+        await rig.feed(2)
+    assert {name: report.noise for name, report in after.items()} == {name: before[name]["noise"] for name in "ac"}
+    assert replayed(tmp_path)[-2:] == rig.records[-2:]
+
+
+async def test_a_slow_disk_holds_back_acknowledgements_and_not_records(tmp_path, monkeypatch):
+    rig, disk, append = Rig(), threading.Semaphore(0), store.Writer.append
+    writes = queue.SimpleQueue()
+
+    def slow_append(writer, rows):
+        writes.put(rows)
+        disk.acquire(timeout=PATIENCE)
+        append(writer, rows)
+
+    async def next_write():
+        return [row.kind for row in await asyncio.to_thread(writes.get, timeout=PATIENCE)]
+
+    monkeypatch.setattr(store.Writer, "append", slow_append)
+    async with rig.running(configured(), tmp_path) as daemon:
+        assert await next_write() == [store.Kind.FRESH_SNAPSHOT]
         await rig.put("a")
         await until(lambda: rig.records)
-        await asyncio.sleep(0.2)
+        disk.release()
+        # The write before it has ended, and the reading's own has begun and cannot end.
+        assert await next_write() == [store.Kind.INPUTS]
+        await rig.put("b")
+        await until(lambda: len(rig.records) == 2)
         assert rig.acknowledged == 0
+        disk.release()
+        assert await next_write() == [store.Kind.INPUTS]
+        await until(lambda: rig.acknowledged)
+        assert rig.acknowledged == 1
 
         monkeypatch.setattr(recorder, "LONGEST_WRITE", 0.0)
-        await until(lambda: rig.acknowledged == 1)
+        await until(lambda: rig.acknowledged == 2)
         assert daemon.failures() == {"not recording": "the disk does not answer"}
         await rig.feed(3)
         monkeypatch.setattr(recorder, "LONGEST_WRITE", 60.0)
         monkeypatch.setattr(recorder, "RETRY", 0.0)
-        disk.set()
+        disk.release(1_000)
         await until(daemon.is_recording)
         await rig.feed(3)
     assert replayed(tmp_path)[-9:] == rig.records[-9:]
@@ -196,19 +229,12 @@ async def test_with_the_journal_off_only_what_was_learned_is_kept(tmp_path):
     assert change(tmp_path, "SELECT kind FROM journal") == [(store.Kind.FRESH_SNAPSHOT,)]
 
 
-async def test_what_an_older_method_learned_is_learned_again(tmp_path, caplog):
-    rig = await recorded(tmp_path)
-    set_learned(tmp_path, {"version": 0, "layout": "another"})
-    async with rig.running(configured(), tmp_path) as daemon:
-        assert json.loads(rig.records[-1])["value"] == daemon.records()[0].value
-    assert "learning again" in caplog.text
-
-
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
         (lambda folder: change(folder, "PRAGMA user_version = 99"), "newer release: its journal"),
-        (lambda folder: set_learned(folder, {"version": 99}), "newer release: its learned state"),
+        (lambda folder: set_in_snapshots(folder, learned={"version": 99}), "newer release: its learned state"),
+        (lambda folder: set_in_snapshots(folder, learned={"version": 1}), "damaged.*does not load"),
         (lambda folder: change(folder, "PRAGMA application_id = 1"), "another program"),
         (lambda folder: change(folder, "UPDATE journal SET crc = 1"), "damaged.*checksum"),
         (lambda folder: change(folder, "DROP TABLE journal"), "damaged"),

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import json
 import signal
 import socket
@@ -96,13 +97,22 @@ async def test_the_late_will_of_an_earlier_connection_is_put_right(mosquitto):
         assert (await anext(listener.messages)).payload == b"offline"
 
 
-async def test_a_connection_that_ends_with_something_to_write_leaves_no_error(mosquitto, caplog):
+async def test_a_connection_that_ends_with_something_to_write_leaves_no_error(mosquitto):
+    loop, errors = asyncio.get_running_loop(), []
+    loop.set_exception_handler(lambda _, context: errors.append(context["message"]))
     with pytest.raises(ConnectionError):
         async with mqtt.connect(configured(mosquitto).mqtt) as client:
             await client.publish("large", bytes(20_000_000), qos=1)  # more than a socket takes at once
+            descriptor = client.paho.socket().fileno()
             client.paho.publish("a", "last words")
             client.paho.socket().shutdown(socket.SHUT_RDWR)
             client.paho.loop_read()
             await client.until_lost()
-    await asyncio.sleep(0.05)
-    assert not caplog.records
+    # Callbacks run in order, so this follows all that the connection had scheduled.
+    loop.call_soon((done := asyncio.Event()).set)
+    await done.wait()
+    # An error that nobody retrieved is reported only when its future is collected.
+    del client
+    gc.collect()
+    assert errors == []
+    assert not loop.remove_writer(descriptor)

@@ -10,7 +10,7 @@ from fusion.runtime.config.mqtt import MqttConfig
 from fusion.runtime.errors import InputError
 from fusion_adapters.connection import connect
 from fusion_adapters.mqtt import check_secrets
-from support import Mosquitto, eventually, fusion, unused_port
+from support import PATIENCE, Mosquitto, eventually, fusion, unused_port
 
 pytestmark = pytest.mark.skipif(
     not (Mosquitto.program() and shutil.which("openssl")), reason="needs: apt install mosquitto openssl"
@@ -136,7 +136,8 @@ def test_the_shipped_broker_and_daemon_configurations_work_together(tmp_path, pr
     for user in ("sensor", "reader"):
         broker.publish("fusion/estimates/air", "not a record", "-r", "-u", user, "-P", SECRET)
     assert '"value": 21.5' in read("reader", "fusion/estimates/air")
-    assert broker.read("fusion/estimates/air") == ""
+    anonymous = broker._client("mosquitto_sub", "fusion/estimates/air", "-C", "1", "-W", str(PATIENCE // 2))
+    assert "not authorised" in anonymous.stderr and not anonymous.stdout
     assert fusion("reset", tmp_path / "fusion.toml", "air", "north").returncode == 0
 
     daemon.terminate()

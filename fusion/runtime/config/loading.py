@@ -89,10 +89,12 @@ def _culprit(text: str, problem: str) -> str:
     return f"; {fixes[0]}" if fixes else ""
 
 
-def validate(model: type[Model], table: Mapping[str, Any], file: str = "", keys: Sequence[str] = ()) -> Model:
-    """`keys` lead to `table` within the file."""
+def validate(
+    model: type[Model], table: Mapping[str, Any], file: str = "", keys: Sequence[str] = (), folder: Path | None = None
+) -> Model:
+    """`keys` lead to `table` within the file. Relative paths start at `folder`, or else at the file's."""
     try:
-        return model.model_validate(table, context={"folder": Path(file).parent})
+        return model.model_validate(table, context={"folder": folder or Path(file).parent})
     except ValidationError as error:
         lines = [_explain(problem, keys) for problem in error.errors()[:_MOST_ERRORS_SHOWN]]
         raise InputError("\n".join(f"{file}: {line}" if file else line for line in lines)) from None

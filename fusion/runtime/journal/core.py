@@ -4,39 +4,25 @@ The engine runs on steady time, which never jumps: the host's clock minus `skew`
 are shifted on the way in and back on the way out.
 """
 
-import json
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, Final, TypeAlias
+from typing import Any, TypeAlias
 
 from fusion.engine.manager import BeliefManager
 from fusion.engine.observation import LATEST_TIME, Observation
 from fusion.engine.record import Event, Output, Record, SensorStatus, Skipped
 from fusion.runtime.adapters import Message
 from fusion.runtime.config import Config
-from fusion.runtime.config.loading import validate
 from fusion.runtime.journal.clocks import DeviceClocks
-from fusion.runtime.journal.inputs import Batch, Input, Jump, LinkChange, Reload, Reset, Tick
+from fusion.runtime.journal.inputs import Batch, Input, Jump, LinkChange, Reset, Tick
 from fusion.runtime.journal.links import BROKER, Link, Links
+from fusion.runtime.journal.recorded import ORIGIN, declarations_of
 from fusion.runtime.routing.router import Router
 from fusion.runtime.tally import Tally
 from fusion.trust import wording
 
 Hearer: TypeAlias = Callable[[Sequence[Observation]], object]
-
-# A change to one of these makes a sensor another device. The engine judges changes to all that it is told itself.
-_ORIGIN: Final = ("topic", "format", "field", "unit")
-
-
-def declarations_of(config: Config) -> dict[str, Any]:
-    """As they come back from the journal."""
-    plain: dict[str, Any] = json.loads(json.dumps(config.declarations(), default=str))
-    return plain
-
-
-def config_of(declarations: dict[str, Any]) -> Config:
-    return validate(Config, declarations, "the recorded configuration")
 
 
 class Core:
@@ -56,7 +42,7 @@ class Core:
         self.declarations = declarations_of(config)
 
     def apply(self, entry: Input) -> list[Record | Event]:
-        """Only a reload or a reset can raise, and then nothing has changed."""
+        """Only a command can raise, and then nothing has changed. A reload goes through `reconfigure`."""
         match entry:
             case Batch() | Tick():
                 try:
@@ -72,8 +58,6 @@ class Core:
             case LinkChange(source, state, time):
                 self.now = max(self.now, time - self.skew)
                 self.links[source].change(state, time - self.skew)
-            case Reload(declarations):
-                return self.reconfigure(config_of(declarations))
             case Reset(estimate, sensor):
                 self._clocks.forget(f"{estimate}.{sensor}")
                 return self._publishable(self.manager.reset(estimate, sensor))
@@ -164,7 +148,7 @@ class Core:
         for name, estimate in config.own_estimates().items():
             before = self.config.estimates[name].sensors if name in self.config.estimates else {}
             for sensor, now in estimate.sensors.items():
-                if sensor in before and any(getattr(before[sensor], key) != getattr(now, key) for key in _ORIGIN):
+                if sensor in before and any(getattr(before[sensor], key) != getattr(now, key) for key in ORIGIN):
                     outputs += manager.reset(name, sensor)
         router = Router(config, self.tally)
         router.load(self.router.save())
@@ -184,7 +168,7 @@ class Core:
         }
 
     def load(self, saved: dict[str, Any], learned: bool = True) -> None:
-        """Takes over a state that was saved under the same declarations, or all of it but what was `learned`."""
+        """Takes over what still fits of a saved state, with or without what was `learned`."""
         if learned:
             self.manager = BeliefManager(self.config.to_engine(), saved["learned"])
         self.skew, self.now = saved["skew"], saved["now"]

@@ -11,9 +11,10 @@ from fusion.engine.observation import Observation
 from fusion.engine.record import Event, Record, rfc3339
 from fusion.engine.stored import STATE_VERSION, NewerStateError
 from fusion.runtime.config import Config
-from fusion.runtime.errors import InputError
-from fusion.runtime.journal.core import Core, Hearer, config_of, declarations_of
-from fusion.runtime.journal.inputs import Reload, Reset, decode
+from fusion.runtime.errors import InputError, printable
+from fusion.runtime.journal.core import Core, Hearer
+from fusion.runtime.journal.inputs import Input, Reload, Reset, decode
+from fusion.runtime.journal.recorded import build, declarations_of, rebuild
 from fusion.runtime.journal.store import FILE_NAME, DamagedError, Kind, Reader, Row, newer
 from fusion.runtime.tally import Tally, log
 
@@ -26,13 +27,19 @@ def _snapshot(reader: Reader, row: Row) -> dict[str, Any]:
 
 
 class Playback:
-    """Applies rows to a core. With `config`, that holds throughout, in place of the recorded ones."""
+    """Applies rows to a core, under the configurations that they record.
 
-    def __init__(self, reader: Reader, tally: Tally, config: Config | None = None, hear: Hearer | None = None) -> None:
-        self._hear = hear
+    `present` stands in for what cannot be built of those. If it `is_fixed`, it holds throughout.
+    """
+
+    def __init__(
+        self, reader: Reader, tally: Tally, present: Config, is_fixed: bool = False, hear: Hearer | None = None
+    ) -> None:
         self.core: Core | None = None
-        self.relearned = False  # whether an older method's state had to be set aside
-        self._reader, self._tally, self._config = reader, tally, config
+        self.is_exact = True  # whether all was as recorded
+        self._reader, self._tally, self._present, self._is_fixed, self._hear = reader, tally, present, is_fixed, hear
+        self._replaced: list[tuple[str, str]] = []
+        self._reported: set[str] = set()
 
     def play(self, start: int) -> Iterator[Record | Event]:
         for row in self._reader.rows(start):
@@ -40,53 +47,69 @@ class Playback:
                 self._enter(_snapshot(self._reader, row))
             elif row.kind is Kind.INPUTS:
                 for entry in decode(row.data):
-                    if self._config is not None and isinstance(entry, Reset):
-                        with contextlib.suppress(ValueError):  # this configuration may lack the sensor
-                            self.core.apply(entry)
-                    elif self._config is None or not isinstance(entry, Reload):
-                        yield from self.core.apply(entry)
+                    if not isinstance(entry, Reload):
+                        yield from self._apply(self.core, entry)
+                    elif not self._is_fixed:
+                        yield from self._reset_replaced(self.core)
+                        yield from self.core.reconfigure(self._rebuild(entry.declarations))
+        if self.core is not None:
+            yield from self._reset_replaced(self.core)
+
+    @staticmethod
+    def _apply(core: Core, entry: Input) -> list[Record | Event]:
+        try:
+            return core.apply(entry)
+        except ValueError:  # a command, for a sensor that this configuration lacks
+            return []
+
+    def _reset_replaced(self, core: Core) -> list[Record | Event]:
+        """A change from a stand-in does not show the core which sensors have become other devices."""
+        replaced, self._replaced = self._replaced, []
+        return [output for names in replaced for output in self._apply(core, Reset(*names))]
+
+    def _rebuild(self, declarations: dict[str, Any]) -> Config:
+        config, faults, self._replaced = rebuild(declarations, self._present)
+        for name, fault in faults.items():
+            self.is_exact = False
+            if name not in self._reported and not self._is_fixed:
+                self._reported.add(name)
+                remedy = "is taken as it is declared now" if name in config.estimates else "is left out"
+                line = f"{self._reader.path}: {name} cannot be built as it was recorded, and {remedy} ({fault})"
+                log.warning("%s", printable(line))
+        return config
 
     def _enter(self, saved: dict[str, Any]) -> None:
-        if self.core is not None and not self._tally.quiet:
+        if self.core is not None and self.core.now != saved["now"] and not self._tally.quiet:
             since, until = rfc3339(self.core.now + self.core.skew), rfc3339(saved["now"] + saved["skew"])
             log.warning("%s: nothing was recorded from %s to %s", self._reader.path, since, until)
-        if self.core is not None and self._config is not None:
+        if self.core is not None and self._is_fixed:
             self.core.load(saved, learned=False)
             return
-        core = Core(config_of(saved["declarations"]), self._tally)
+        self.core = core = Core(self._rebuild(saved["declarations"]), self._tally)
         try:
             core.load(saved)
         except NewerStateError as error:
             raise newer(self._reader.path, error.what, error.found, error.known) from None
         except (ValueError, TypeError, LookupError, AttributeError) as error:
-            if saved["learned"]["version"] == STATE_VERSION:
-                raise DamagedError(self._reader.path, f"its snapshot does not load: {error}") from None
-            self.relearned = True
-            if self.core is not None:
-                core = self.core
-                core.reconfigure(config_of(saved["declarations"]))
-            core.load(saved, learned=False)
-        if self._config is not None:
-            core.reconfigure(self._config)
-        self.core, core.hear = core, self._hear
+            raise DamagedError(self._reader.path, f"its snapshot does not load: {error}") from None
+        self.is_exact &= saved["learned"]["version"] == STATE_VERSION
+        if self._is_fixed:
+            self._reset_replaced(core)
+            core.reconfigure(self._present)
+        core.hear = self._hear
 
 
-def resume(reader: Reader, tally: Tally) -> tuple[Core | None, bool]:
-    """The core as the last daemon left it, if there was one, and whether it had to be learned again."""
+def resume(reader: Reader, tally: Tally, present: Config) -> tuple[Core | None, bool]:
+    """The core as the last daemon left it, if there was one, and whether it follows exactly from the journal."""
     start = reader.snapshot(newest=True)
     if start is None:
         return None, False
     tally.quiet = True  # all this was reported when it happened
     try:
-        playback = Playback(reader, tally)
+        playback = Playback(reader, tally, present)
         for _ in playback.play(start):
             pass
-        if playback.relearned:
-            log.warning("%s holds what an older method learned; learning again from its journal", reader.path)
-            playback.core = None
-            for _ in playback.play(reader.snapshot(newest=False) or start):
-                pass
-        return playback.core, playback.relearned
+        return playback.core, playback.is_exact
     finally:
         tally.quiet = False
         tally.clear()
@@ -106,7 +129,13 @@ class Recording:
             for entry in (entry for row in rows if row.kind is Kind.INPUTS for entry in decode(row.data)):
                 if isinstance(entry, Reload):
                     last = entry.declarations
-        self.config = config_of(last) if config is None else config
+        try:
+            self.config = config or build(last, Path())
+        except InputError as error:
+            raise InputError(
+                f"{folder}: the configuration that the daemon ran last cannot be built here ({error}); "
+                "give the present one with `-c FILE`"
+            ) from None
         self.is_changed = not _same(declarations_of(self.config), last)
 
     def replay(
@@ -115,8 +144,8 @@ class Recording:
         """The live records and events, or what a changed configuration would have given. Readings pass `hearing`."""
         with contextlib.closing(Reader(self._folder)) as reader:
             hear = None if hearing is None else lambda seen: list(hearing(seen))
-            playback = Playback(reader, tally, self.config if self.is_changed else None, hear)
-            yield from playback.play(reader.snapshot(newest=False) or 0)
+            playback = Playback(reader, tally, self.config, self.is_changed, hear)
+            yield from playback.play(reader.snapshot(newest=False) or 1)
 
 
 def _same(one: dict[str, Any], other: dict[str, Any]) -> bool:

@@ -36,7 +36,7 @@ COMMIT;
 class Kind(IntEnum):
     INPUTS = 0
     SNAPSHOT = 1  # follows from the rows before it
-    FRESH_SNAPSHOT = 2  # does not: it is the first, or inputs before it went unrecorded
+    FRESH_SNAPSHOT = 2  # does not: it is the first, or the rows before it are incomplete or were read otherwise
 
 
 class Row(NamedTuple):
@@ -157,7 +157,7 @@ class Reader:
 
     def rows(self, start: int) -> Iterator[Row]:
         """From `start` to the end as it is now."""
-        end = self._value("SELECT max(seq) FROM journal")
+        end = self._value("SELECT max(seq) FROM journal") or 0
         while self._database is not None and start <= end:
             rows, size = [], 0
             query = "SELECT seq, kind, time, crc, data FROM journal WHERE seq BETWEEN ? AND ? ORDER BY seq"

@@ -15,9 +15,10 @@ from fusion.engine.record import Event, Record
 from fusion.runtime.adapters import Acknowledgement, Sink, Source
 from fusion.runtime.config import Config
 from fusion.runtime.errors import InputError, printable
-from fusion.runtime.journal.core import Core, declarations_of
+from fusion.runtime.journal.core import Core
 from fusion.runtime.journal.inputs import Command, Input, LinkChange, Reload
 from fusion.runtime.journal.links import BROKER
+from fusion.runtime.journal.recorded import declarations_of
 from fusion.runtime.live import systemd
 from fusion.runtime.live.commands import dispatch
 from fusion.runtime.live.intake import Intake, SourceInbox, jump_of, steady
@@ -95,12 +96,12 @@ class Daemon:
             with contextlib.closing(store.Reader(folder)) as reader:
                 # The broker knows a session by this name, and keeps the messages that the journal has not seen.
                 self._client_id = reader.client_id() or f"fusion{secrets.token_hex(8)}"
-                core, relearned = playback.resume(reader, self.tally)
+                core, is_exact = playback.resume(reader, self.tally, self._config)
             on_failure.pop_all()
         self._core = core or self._core
         self._recorder = Recorder(folder, self._config.state, self._client_id, locked, self._core)
         # Each run starts with a snapshot, so that frequent restarts cannot make the journal's tail ever longer.
-        self._recorder.snapshot(fresh=core is None or relearned)
+        self._recorder.snapshot(fresh=not is_exact)
         now = self._intake.now()
         if core is None:
             log.info("recording in %s", folder)
