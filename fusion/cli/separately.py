@@ -78,7 +78,7 @@ def _replay_one(
     options: Callable[[], LogOptions],
 ) -> tuple[_Lines, bytes | None]:
     """What there was to say, and the output file's content unless the log was refused."""
-    with tempfile.TemporaryDirectory(prefix="fusion-") as folder, _overheard() as lines:
+    with tempfile.TemporaryDirectory(prefix="fusion-") as folder, _captured_log() as lines:
         path, out = Path(folder, "in", name), Path(folder, f"out{ending}")
         path.parent.mkdir()
         path.write_bytes(content)
@@ -95,12 +95,12 @@ def _replay_one(
 
 
 @contextlib.contextmanager
-def _overheard() -> Iterator[_Lines]:
+def _captured_log() -> Iterator[_Lines]:
     """Keeps back what this thread logs. A Dask worker runs other tasks in other threads."""
     lines: _Lines = []
     thread = threading.get_ident()
 
-    def keep_back(record: logging.LogRecord) -> bool:
+    def capture(record: logging.LogRecord) -> bool:
         if record.thread == thread:
             lines.append((record.levelno, record.getMessage()))
         return record.thread != thread
@@ -108,9 +108,9 @@ def _overheard() -> Iterator[_Lines]:
     log.setLevel(logging.INFO)
     # A new list each time, as another thread may be going through the old one.
     with _FILTERS:
-        log.filters = [*log.filters, keep_back]
+        log.filters = [*log.filters, capture]
     try:
         yield lines
     finally:
         with _FILTERS:
-            log.filters = [other for other in log.filters if other is not keep_back]
+            log.filters = [other for other in log.filters if other is not capture]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from fusion.trust import wording
+from fusion.web.episodes import Episodes
 from fusion.web.history import History
-from fusion.web.troubles import Troubles
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,38 +38,38 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def _finding(history: History, sensor: str | None, troubles: Troubles, clock: Clock) -> Finding:
-    end, total = history.end, troubles.total(history.end)
-    spell = troubles.gravest(end)
-    length = wording.duration(spell.length(end))
-    if spell.end is None:
-        when = f"Since {clock(spell.start)}, and still at the end, {length} later."
+def _finding(history: History, sensor: str | None, episodes: Episodes, clock: Clock) -> Finding:
+    end, total = history.end, episodes.total(history.end)
+    episode = episodes.worst(end)
+    length = wording.duration(episode.length(end))
+    if episode.end is None:
+        when = f"Since {clock(episode.start)}, and still at the end, {length} later."
     else:
-        when = f"For {length}, from {clock(spell.start)} to {clock(spell.end)}."
-    if troubles.count > 1:
+        when = f"For {length}, from {clock(episode.start)} to {clock(episode.end)}."
+    if episodes.count > 1:
         share = total / (end - history.start or 1.0)
         when += (
-            f" It had {troubles.count:,} spells of trouble, {wording.duration(total)} in all ({share:.0%} of the run)"
+            f" It had {episodes.count:,} spells of trouble, {wording.duration(total)} in all ({share:.0%} of the run)"
         )
-        when += "." if troubles.first == spell.start else f", the first at {clock(troubles.first)}."
-    return Finding(history.name, sensor, spell.status, spell.end is None, total, when, spell.reason)
+        when += "." if episodes.first == episode.start else f", the first at {clock(episodes.first)}."
+    return Finding(history.name, sensor, episode.status, episode.end is None, total, when, episode.reason)
 
 
-def _is_shared_silence(history: History, troubles: Troubles) -> bool:
+def _is_shared_silence(history: History, episodes: Episodes) -> bool:
     """A sensor that fell silent with all the others is no suspect. The estimate's own finding tells of that."""
-    spell, whole = troubles.gravest(history.end), history.troubles.get(None)
-    if spell.status != "stale" or whole is None or whole is troubles:
+    episode, whole = episodes.worst(history.end), history.episodes.get(None)
+    if episode.status != "stale" or whole is None or whole is episodes:
         return False
-    return 2 * whole.silence_within(spell, history.end) >= spell.length(history.end)
+    return 2 * whole.silence_within(episode, history.end) >= episode.length(history.end)
 
 
 def findings(histories: Iterable[History], clock: Clock) -> list[Finding]:
     """The most pressing first: faults before silences, what lasts to the end before what passed, then the longest."""
     found = [
-        _finding(history, sensor, troubles, clock)
+        _finding(history, sensor, episodes, clock)
         for history in histories
-        for sensor, troubles in history.troubles.items()
-        if not _is_shared_silence(history, troubles)
+        for sensor, episodes in history.episodes.items()
+        if not _is_shared_silence(history, episodes)
     ]
     return sorted(found, key=lambda f: (f.status == "stale", not f.ongoing, -f.seconds, f.estimate, f.sensor or ""))
 

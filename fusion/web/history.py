@@ -14,8 +14,8 @@ from fusion.engine.record import Event, Record
 from fusion.filtering.geodesy import to_local
 from fusion.runtime.config.display import Display
 from fusion.runtime.config.estimate import EstimateConfig
+from fusion.web.episodes import Episodes
 from fusion.web.series import MISSING, Resolution, Row, Series, Spikes
-from fusion.web.troubles import Troubles
 from fusion.web.words import Words
 
 MOST_EVENTS: Final = 200
@@ -26,7 +26,7 @@ FULL_SENSORS: Final = 8
 # However many share it, each keeps this many columns.
 FEWEST_COLUMNS: Final = 32
 # `degraded` is left out: it only repeats a sensor's trouble.
-_ESTIMATE_TROUBLES: Final = ("conflict", "stale")
+_ESTIMATE_FAULTS: Final = ("conflict", "stale")
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +83,7 @@ class History:
         self.latest: Record | None = None
         self.start, self.end = math.inf, -math.inf
         self.values: Series | None = None
-        self.troubles: dict[str | None, Troubles] = {}  # by sensor; `None` is the estimate itself
+        self.episodes: dict[str | None, Episodes] = {}  # by sensor; `None` is the estimate itself
         self.sensors: dict[str, SensorHistory] = {}
         self._budget, self._sensor_budget = budget, budget.for_each_of(len(settings.sensors))
         self._events: deque[Event] = deque(maxlen=MOST_EVENTS)
@@ -150,8 +150,8 @@ class History:
             self._note_trust(name, record.time, report.trust)
             if report.reason is not None:
                 self._note_status(name, record.time, report.status.value, report.reason)
-                if name in self.troubles:
-                    self.troubles[name].explain(report.status.value, report.reason, report.trust)
+                if name in self.episodes:
+                    self.episodes[name].explain(report.status.value, report.reason, report.trust)
 
     def _row(self, record: Record) -> Sequence[float]:
         """Each label's probability; or else each field's value and then each standard deviation."""
@@ -191,12 +191,12 @@ class History:
             self._note_trust(event.sensor, event.time, 0.0)
 
     def _note_status(self, sensor: str | None, time: float, status: str, reason: str) -> None:
-        troubles = self.troubles.get(sensor)
-        if status == "ok" or (sensor is None and status not in _ESTIMATE_TROUBLES):
-            if troubles is not None:
-                troubles.finish(time)
-        elif troubles is None or troubles.current is None or troubles.current.status != status:
-            self.troubles.setdefault(sensor, troubles or Troubles(time)).begin(time, status, reason)
+        episodes = self.episodes.get(sensor)
+        if status == "ok" or (sensor is None and status not in _ESTIMATE_FAULTS):
+            if episodes is not None:
+                episodes.finish(time)
+        elif episodes is None or episodes.current is None or episodes.current.status != status:
+            self.episodes.setdefault(sensor, episodes or Episodes(time)).begin(time, status, reason)
 
     def export(self, budget: Budget, span: float = math.inf) -> dict[str, Any]:
         """The last `span` seconds, as the JSON that `static/estimate.js` draws."""
@@ -204,7 +204,10 @@ class History:
         each = budget.for_each_of(len(self.sensors))
         names = [name for name in {**self.settings.sensors, **self.sensors} if name in self.sensors]
         found = (
-            (trio, name) for name, sensor in self.sensors.items() if sensor.spikes for trio in sensor.spikes.trios()
+            (triple, name)
+            for name, sensor in self.sensors.items()
+            if sensor.spikes
+            for triple in sensor.spikes.triples()
         )
         spikes: dict[str, list[Row]] = {name: [] for name in names}
         for (_, *rows), name in heapq.nlargest(budget.spikes, found):
@@ -226,7 +229,7 @@ class History:
 
     def _export_sensor(self, name: str, since: float, budget: Budget, spikes: list[Row]) -> dict[str, Any]:
         sensor = self.sensors[name]
-        spells = self.troubles[name].spells if name in self.troubles else ()
+        kept = self.episodes[name].recent if name in self.episodes else ()
         return {
             "name": name,
             **{key: getattr(sensor.display, key) for key in ("direct", "measures", "unit", "anchor")},
@@ -234,8 +237,8 @@ class History:
             "readings": None if sensor.readings is None else sensor.readings.export(since, budget.columns, spikes),
             "trust": sensor.trust.export(since, budget.columns),
             "spells": [
-                {"status": spell.status, "reason": spell.reason, "start": spell.start, "end": spell.end}
-                for spell in spells
-                if spell.end is None or spell.end > since
+                {"status": episode.status, "reason": episode.reason, "start": episode.start, "end": episode.end}
+                for episode in kept
+                if episode.end is None or episode.end > since
             ],
         }

@@ -124,6 +124,6 @@ class Spikes:
         distance = math.dist(one[1], other[1])
         return distance if self._period is None else abs(math.remainder(distance, self._period))
 
-    def trios(self) -> list[tuple[float, Row, Row, Row]]:
+    def triples(self) -> list[tuple[float, Row, Row, Row]]:
         """Each spike's size and its three readings."""
         return self._largest

@@ -12,7 +12,7 @@ from aiohttp.typedefs import Handler
 
 from fusion.web.access import Access
 from fusion.web.assets import STATIC, chart_library
-from fusion.web.board import Board
+from fusion.web.live_view import LiveView
 
 # The share of the daemon's time that answers may take, however many browsers ask.
 TIME_SHARE: Final = 0.1
@@ -32,8 +32,8 @@ _HEADERS: Final = {
 
 
 class Pages:
-    def __init__(self, board: Board, access: Access) -> None:
-        self._board, self._access = board, access
+    def __init__(self, view: LiveView, access: Access) -> None:
+        self._view, self._access = view, access
         self._files = {path.name: path for path in (*STATIC.glob("*.js"), *STATIC.glob("*.css"), chart_library())}
         self._login = (STATIC / "login.html").read_text(encoding="utf-8")
         self._turn = asyncio.Lock()
@@ -82,9 +82,7 @@ class Pages:
         return web.FileResponse(self._files[request.match_info["name"]])
 
     async def _overview(self, request: web.Request) -> web.StreamResponse:
-        return await self._in_turn(
-            lambda: {**self._board.overview(request.query.get("search", "")), "now": time.time()}
-        )
+        return await self._in_turn(lambda: {**self._view.overview(request.query.get("search", "")), "now": time.time()})
 
     async def _detail(self, request: web.Request) -> web.StreamResponse:
         try:
@@ -93,7 +91,7 @@ class Pages:
                 raise ValueError
         except ValueError:
             raise web.HTTPBadRequest(text="span must be a number of seconds, above 0\n") from None
-        return await self._in_turn(lambda: self._board.detail(request.query.get("name", ""), span))
+        return await self._in_turn(lambda: self._view.detail(request.query.get("name", ""), span))
 
     async def _in_turn(self, answer: Callable[[], Any]) -> web.Response:
         """Answers share the engine's thread, so each is followed by a rest in proportion to what it cost."""

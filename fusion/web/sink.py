@@ -14,7 +14,7 @@ from fusion.runtime.adapters import Outbox
 from fusion.runtime.config import Config
 from fusion.runtime.config.loading import validate
 from fusion.web.access import Access, WebOptions
-from fusion.web.board import Board
+from fusion.web.live_view import LiveView
 from fusion.web.server import Pages
 
 log = logging.getLogger("fusion")
@@ -26,8 +26,8 @@ MOST_UNCHARTED: Final = 10_000
 class WebSink:
     def __init__(self, options: Mapping[str, Any], config: Config) -> None:
         self._options = validate(WebOptions, options)
-        self._board = Board(config, self._options.history)
-        self._pages = Pages(self._board, Access(self._options, config))
+        self._view = LiveView(config, self._options.history)
+        self._pages = Pages(self._view, Access(self._options, config))
         self._uncharted: deque[Observation] = deque(maxlen=MOST_UNCHARTED)
 
     def hear(self, observations: Sequence[Observation]) -> None:
@@ -35,7 +35,7 @@ class WebSink:
 
     def recall(self, records: Iterable[Record]) -> None:
         for record in records:
-            self._board.note(record)
+            self._view.note(record)
 
     async def run(self, outbox: Outbox) -> None:
         runner = self._pages.runner()
@@ -46,9 +46,9 @@ class WebSink:
             while True:
                 outputs = await outbox.take()
                 while self._uncharted:
-                    self._board.hear(self._uncharted.popleft())
+                    self._view.hear(self._uncharted.popleft())
                 for output in outputs:
-                    self._board.note(output)
+                    self._view.note(output)
                 await asyncio.sleep(0)  # `take` does not yield while there is a backlog
         finally:
             await runner.cleanup()

@@ -11,8 +11,8 @@ from fusion.engine.observation import Observation
 from fusion.engine.record import FORGOTTEN, Event, Record, SensorReport, SensorStatus, Status
 from fusion.runtime.config import Config
 from fusion.runtime.errors import InputError
-from fusion.web import board as boards
-from fusion.web.board import Board
+from fusion.web import live_view
+from fusion.web.live_view import LiveView
 from fusion.web.report import Report
 from fusion.web.series import MISSING, Resolution, Series
 
@@ -125,27 +125,27 @@ def test_a_silence_of_all_the_sensors_accuses_none_and_hides_no_fault(tmp_path):
 
 
 def test_a_fleet_that_comes_and_goes_stays_bounded_and_shows_its_worst(monkeypatch):
-    monkeypatch.setattr(boards, "MOST_ESTIMATES", 1_000)
-    board = Board(FLEET, memory=3600)
+    monkeypatch.setattr(live_view, "MOST_ESTIMATES", 1_000)
+    view = LiveView(FLEET, memory=3600)
     for key in range(5_000):
-        board.hear(Observation("probe", 20.0, key, estimate=f"room/{key}"))
-        board.note(record(key, f"room/{key}"))
-    board.note(record(5_000, "room/4500", Status.CONFLICT))
-    board.note(Event(5_000, "room/4999", None, FORGOTTEN, "stale", ""))
-    overview = board.overview("")
+        view.hear(Observation("probe", 20.0, key, estimate=f"room/{key}"))
+        view.note(record(key, f"room/{key}"))
+    view.note(record(5_000, "room/4500", Status.CONFLICT))
+    view.note(Event(5_000, "room/4999", None, FORGOTTEN, "stale", ""))
+    overview = view.overview("")
     assert overview["counts"] == {"conflict": 1, "ok": 998}
-    assert len(overview["estimates"]) == boards.MOST_LISTED
+    assert len(overview["estimates"]) == live_view.MOST_LISTED
     assert overview["estimates"][0]["estimate"] == "room/4500"
-    assert board.detail("room/4999", None) is None
+    assert view.detail("room/4999", None) is None
 
     # One that is looked at keeps its past, however many others get into trouble.
-    board.detail("room/4001", None)
+    view.detail("room/4001", None)
     for key in range(4_100, 4_200):
-        board.note(Event(5_001, f"room/{key}", "probe", "stuck", "ok", "is stuck"))
-    board.note(record(5_002, "room/4001"))
-    assert board.detail("room/4001", None)["values"][0] == [4_001, 5_002]
-    assert board.detail("room/4199", None)["events"][0]["status"] == "stuck"
-    assert len(board._histories) == boards.MOST_HISTORIES
+        view.note(Event(5_001, f"room/{key}", "probe", "stuck", "ok", "is stuck"))
+    view.note(record(5_002, "room/4001"))
+    assert view.detail("room/4001", None)["values"][0] == [4_001, 5_002]
+    assert view.detail("room/4199", None)["events"][0]["status"] == "stuck"
+    assert len(view._histories) == live_view.MOST_HISTORIES
 
 
 @pytest.mark.parametrize(("name", "words"), [("out.txt", "must end in .html"), ("no/out.html", "does not exist")])

@@ -173,7 +173,7 @@ class _Grid:
         if not self._names.keys() >= set(keys):
             for key in dict.fromkeys(keys):
                 if key not in self._names:
-                    self._names[key] = self._meet((key,) if len(cells) == 1 else key)
+                    self._names[key] = self._register((key,) if len(cells) == 1 else key)
         return list(chain.from_iterable(map(self._names.__getitem__, keys)))
 
     def _is_reading(self, time: float, name: str, value: Any, line: int, sd: Any, trust: Any) -> bool:
@@ -210,7 +210,7 @@ class _Grid:
             values = [f"{value.value:g} {value.unit}" if isinstance(value, Measured) else value for value in values]
         return [absent if value is None or value == EMPTY else value for value in values]
 
-    def _meet(self, key: tuple[str, ...]) -> list[str]:
+    def _register(self, key: tuple[str, ...]) -> list[str]:
         """Names the readings of the rows with this key. They get an empty name if a part of the key is missing."""
         member, sensor = list(map(tidy_name, key[: len(self._layout.member)])), key[len(self._layout.member) :]
         name = self._spellings.usual(_joined(sensor))

@@ -32,14 +32,14 @@ def command(
     except InputError as error:
         raise InputError(f"{config}: {error}") from None
     # Opening a serial port can reset the board on it, so local sources are run only on request.
-    verdicts, remarks = _listen(loaded, seconds, locally=listen is not None) if seconds else ({}, [])
+    results, remarks = _listen(loaded, seconds, locally=listen is not None) if seconds else ({}, [])
     for name, estimate in loaded.estimates.items():
         unit = estimate.published_unit()
         print(printable(f"{name}: {estimate.kind}" + (f" in {unit}" if unit else "")))
         for sensor_name, sensor in estimate.sensors.items():
             source = f"topic {sensor.topic}" if sensor.topic else "no topic, so replay only"
-            verdict = verdicts.get((name, sensor_name))
-            print(printable(f"  {sensor_name}: {source}" + (f": {verdict}" if verdict else "")))
+            result = results.get((name, sensor_name))
+            print(printable(f"  {sensor_name}: {source}" + (f": {result}" if result else "")))
     for remark in [*remarks, f"{config} is valid"]:
         print(printable(remark))
 
@@ -47,28 +47,28 @@ def command(
 def _listen(config: "Config", seconds: float, locally: bool) -> tuple[dict[tuple[str, str], str], list[str]]:
     """What was heard of each sensor, and remarks on the whole."""
     from fusion.runtime.plugins import load_plugin
-    from fusion_adapters.survey.hearing import Hearing
+    from fusion_adapters.survey.checking import Checks
 
     sources = {}
     for name, table in config.sources.items() if locally else ():
         options = dict(table)
         if (kind := str(options.pop("type", name))) != "mqtt":
             sources[name] = load_plugin("fusion.sources", kind)(options, config)
-    hearing = Hearing(config)
-    run_until_stopped(hearing.run(sources), seconds)
+    checks = Checks(config)
+    run_until_stopped(checks.run(sources), seconds)
 
-    verdicts = {}
-    for key, ear in hearing.ears.items():
-        if ear.local and not config.sources:
-            verdicts[key] = "nothing delivers this topic; add a table such as [sources.sysfs] or [sources.serial]"
-        elif sources or (config.mqtt.url is not None and not ear.local):
-            verdicts[key] = ear.verdict or "not heard"
+    results = {}
+    for key, check in checks.sensors.items():
+        if check.local and not config.sources:
+            results[key] = "nothing delivers this topic; add a table such as [sources.sysfs] or [sources.serial]"
+        elif sources or (config.mqtt.url is not None and not check.local):
+            results[key] = check.result or "not heard"
         elif config.sources:
-            verdicts[key] = "not listened for; --listen 30s runs the local sources too"
-    heard = sum(ear.heard for ear in hearing.ears.values())
-    remarks = [f"could not listen to {failure}" for failure in hearing.failures]
-    if sources or (hearing.ears and config.mqtt.url is not None):
-        remarks.append(f"heard {heard} of {len(hearing.ears)} sensors")
-        if "not heard" in verdicts.values() and not hearing.failures:
+            results[key] = "not listened for; --listen 30s runs the local sources too"
+    heard = sum(check.heard for check in checks.sensors.values())
+    remarks = [f"could not listen to {failure}" for failure in checks.failures]
+    if sources or (checks.sensors and config.mqtt.url is not None):
+        remarks.append(f"heard {heard} of {len(checks.sensors)} sensors")
+        if "not heard" in results.values() and not checks.failures:
             remarks[-1] += f" in {seconds:g} s; give slow ones longer with --listen"
-    return verdicts, remarks
+    return results, remarks

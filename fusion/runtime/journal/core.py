@@ -22,7 +22,7 @@ from fusion.runtime.routing.router import Router
 from fusion.runtime.tally import Tally
 from fusion.trust import wording
 
-Hearer: TypeAlias = Callable[[Sequence[Observation]], object]
+Listener: TypeAlias = Callable[[Sequence[Observation]], object]
 
 
 class Core:
@@ -30,7 +30,7 @@ class Core:
 
     def __init__(self, config: Config, tally: Tally) -> None:
         self.tally = tally
-        self.hear: Hearer | None = None
+        self.hear: Listener | None = None
         self.links = Links()
         self.skew = 0.0
         self.now = 0.0  # the steady time of the last input

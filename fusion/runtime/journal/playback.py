@@ -12,7 +12,7 @@ from fusion.engine.record import Event, Record, rfc3339
 from fusion.engine.stored import STATE_VERSION, NewerStateError
 from fusion.runtime.config import Config
 from fusion.runtime.errors import InputError, printable
-from fusion.runtime.journal.core import Core, Hearer
+from fusion.runtime.journal.core import Core, Listener
 from fusion.runtime.journal.inputs import Input, Reload, Reset, decode
 from fusion.runtime.journal.recorded import build, declarations_of, rebuild
 from fusion.runtime.journal.store import FILE_NAME, DamagedError, Kind, Reader, Row, newer
@@ -33,7 +33,7 @@ class Playback:
     """
 
     def __init__(
-        self, reader: Reader, tally: Tally, present: Config, is_fixed: bool = False, hear: Hearer | None = None
+        self, reader: Reader, tally: Tally, present: Config, is_fixed: bool = False, hear: Listener | None = None
     ) -> None:
         self.core: Core | None = None
         self.is_exact = True  # whether all was as recorded

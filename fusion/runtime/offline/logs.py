@@ -161,7 +161,7 @@ class Logs:
         if isinstance(batch, Readings):
             unsettled = set()
             for name, count in Counter(batch.names).items():
-                if not self._meet(log, name, count, batch.units.get(name)).numeric:
+                if not self._register(log, name, count, batch.units.get(name)).numeric:
                     unsettled.add(name)
             for name, value in zip(batch.names, batch.values, strict=True) if unsettled else ():
                 if name in unsettled and value is not None:
@@ -174,11 +174,11 @@ class Logs:
                 # The first few and the latest show a topic's fields well enough.
                 self.topics.setdefault(item.topic, [])[_EXAMPLES - 1 :] = [item]
                 continue
-            sensor = self._meet(log, item.name, 1, item.unit)
+            sensor = self._register(log, item.name, 1, item.unit)
             if item.value is not None and not sensor.numeric:
                 sensor.example = item.value
 
-    def _meet(self, log: _Log, name: str, count: int, unit: str | None) -> LoggedSensor:
+    def _register(self, log: _Log, name: str, count: int, unit: str | None) -> LoggedSensor:
         log.names.add(name)
         if unit is not None:
             log.units.setdefault(name, unit)

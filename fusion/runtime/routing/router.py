@@ -101,7 +101,7 @@ class Router:
 
     def from_message(self, message: Message) -> list[Observation]:
         observations = []
-        for route, decoder in self._found_topics.get(message.topic) or self._hearers(message.topic):
+        for route, decoder in self._found_topics.get(message.topic) or self._routes_of_topic(message.topic):
             try:
                 samples = list(decoder.decode(message))
             except (ValueError, RecursionError) as error:
@@ -116,7 +116,7 @@ class Router:
                     observations += self._observe(route, sample, message.received, message.topic)
         return observations
 
-    def _hearers(self, topic: str) -> list[tuple[Route, Decoder]]:
+    def _routes_of_topic(self, topic: str) -> list[tuple[Route, Decoder]]:
         # By listener, so that one whose filters overlap hears a message once.
         hearers: dict[tuple[int, str], tuple[Route, Decoder]] = {}
         matches = self._index.matching(topic)

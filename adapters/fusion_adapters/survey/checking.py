@@ -18,7 +18,7 @@ from fusion_adapters.survey.listening import listen
 _LONGEST_EXCERPT: Final = 120
 
 
-class Ear(Tally):
+class SensorCheck(Tally):
     """Follows one sensor through a router of its own, so that every complaint is known to be that sensor's."""
 
     def __init__(self, config: Config, estimate: str, sensor: str) -> None:
@@ -30,54 +30,54 @@ class Ear(Tally):
         self._unit = None if getattr(self._sensor, "measures", None) == "gnss" else alone.engine_unit(sensor)
         self.local = is_local(self._sensor.topic or "")
         self.heard = False
-        self.verdict = ""
+        self.result = ""
 
     def skip(self, cause: str, place: str = "", detail: str = "") -> None:
         if not self.heard and cause != "repeat":
-            self.verdict = "heard, but it has no value" if cause == "no value" else f"heard, but {cause}: {detail}"
+            self.result = "heard, but it has no value" if cause == "no value" else f"heard, but {cause}: {detail}"
 
     def hear(self, message: Message) -> None:
-        if not self.verdict and topic_matches(subscription(self._sensor.topic or ""), message.topic):
+        if not self.result and topic_matches(subscription(self._sensor.topic or ""), message.topic):
             excerpt = message.payload[:_LONGEST_EXCERPT].decode(errors="replace")
-            self.verdict = f"its topic is heard, but with no reading for this `field` and `where`: {excerpt}"
+            self.result = f"its topic is heard, but with no reading for this `field` and `where`: {excerpt}"
         for seen in self.router.from_message(replace(message, retained=False)):
             if seen.offline:
-                self.verdict = "its device says that it is offline"
+                self.result = "its device says that it is offline"
             elif seen.value is not None:
                 shown = f"{seen.value:.6g}" if isinstance(seen.value, float) else str(seen.value)
-                self.verdict = f"heard {shown} {self._unit or ''}".rstrip()
+                self.result = f"heard {shown} {self._unit or ''}".rstrip()
                 if self._range and isinstance(seen.value, float) and not self._range[0] <= seen.value <= self._range[1]:
-                    self.verdict += ", which is out of range"
+                    self.result += ", which is out of range"
                 if message.retained:
-                    self.verdict += ", only as a retained message"
+                    self.result += ", only as a retained message"
                 self.heard = self.heard or not message.retained
 
 
-class Hearing:
-    """`ears` are by estimate and sensor. `failures` say which links did not work."""
+class Checks:
+    """`sensors` are by estimate and sensor. `failures` say which links did not work."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        self.ears = {
-            (name, sensor_name): Ear(config, name, sensor_name)
+        self.sensors = {
+            (name, sensor_name): SensorCheck(config, name, sensor_name)
             for name, estimate in config.own_estimates().items()
             for sensor_name, sensor in estimate.sensors.items()
             if sensor.topic is not None
         }
         self.failures: list[str] = []
-        self._index: TopicIndex[Ear] = TopicIndex()
-        for ear in self.ears.values():
-            for topic in ear.router.topics:
-                self._index.add(topic, ear)
-        self._awaited = set(self.ears.values())
+        self._index: TopicIndex[SensorCheck] = TopicIndex()
+        for check in self.sensors.values():
+            for topic in check.router.topics:
+                self._index.add(topic, check)
+        self._awaited = set(self.sensors.values())
         self._finished = asyncio.Event()
         self._links = 0
 
     def hear(self, message: Message) -> None:
-        for ear in dict.fromkeys(self._index.matching(message.topic)):
-            ear.hear(message)
-            if ear.heard:
-                self._awaited.discard(ear)
+        for check in dict.fromkeys(self._index.matching(message.topic)):
+            check.hear(message)
+            if check.heard:
+                self._awaited.discard(check)
         if not self._awaited:
             self._finished.set()
 
@@ -88,7 +88,7 @@ class Hearing:
     async def run(self, sources: Mapping[str, Source]) -> None:
         """Returns once every sensor has been heard, or every link has ended."""
         work: dict[str, Awaitable[None]] = {f"sources.{name}": source.run(self) for name, source in sources.items()}
-        topics = [topic for ear in self.ears.values() for topic in ear.router.topics if not is_local(topic)]
+        topics = [topic for check in self.sensors.values() for topic in check.router.topics if not is_local(topic)]
         if topics and self._config.mqtt.url is not None:
             work["mqtt"] = listen(self._config.mqtt, without_covered(topics), self.hear)
         self._links = len(work)

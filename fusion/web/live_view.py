@@ -9,8 +9,8 @@ from typing import Any, Final
 from fusion.engine.observation import Observation
 from fusion.engine.record import FORGOTTEN, Event, Record
 from fusion.runtime.config import Config
+from fusion.web.episodes import rank
 from fusion.web.history import Budget, History, displayed
-from fusion.web.troubles import rank
 
 # A record is shared with the engine while its estimate lives, so this bounds only what a fleet leaves behind.
 MOST_ESTIMATES: Final = 20_000
@@ -26,7 +26,7 @@ SPANS: Final = (60.0, 600.0, 3600.0, math.inf)
 ENOUGH_RECORDS: Final = 300
 
 
-class Board:
+class LiveView:
     """A past is kept for the first estimates to appear, for those that get into trouble, and for those looked at."""
 
     def __init__(self, config: Config, memory: float) -> None:

@@ -1,12 +1,12 @@
-"""The spells in which a sensor, or an estimate, was not sound."""
+"""The episodes in which a sensor, or an estimate, was not sound."""
 
 from collections import deque
 from dataclasses import dataclass, field
 from typing import Final
 
-# More spells than this could not be told apart on a chart.
-MOST_SPELLS: Final = 100
-# A reason fades as the sensor recovers, so a spell keeps the one from within this much of its lowest trust.
+# More episodes than this could not be told apart on a chart.
+MOST_EPISODES: Final = 100
+# A reason fades as the sensor recovers, so an episode keeps the one from within this much of its lowest trust.
 NEAR_LOWEST: Final = 0.02
 # How a reason ends once the fault has passed. It no longer says what the fault was.
 RECOVERING: Final = "on probation"
@@ -20,7 +20,7 @@ def rank(status: str) -> int:
 
 
 @dataclass(slots=True)
-class Spell:
+class Episode:
     status: str
     reason: str
     start: float
@@ -32,45 +32,45 @@ class Spell:
 
 
 @dataclass(slots=True)
-class Troubles:
-    """`spells` are the latest ones; the other fields cover the whole run."""
+class Episodes:
+    """`recent` are the latest ones; the other fields cover the whole run."""
 
     first: float
-    spells: deque[Spell] = field(default_factory=lambda: deque(maxlen=MOST_SPELLS))
-    current: Spell | None = None
+    recent: deque[Episode] = field(default_factory=lambda: deque(maxlen=MOST_EPISODES))
+    current: Episode | None = None
     count: int = 0
-    _gravest: Spell | None = None
+    _worst: Episode | None = None
     _ended_total: float = 0.0
 
     def begin(self, time: float, status: str, reason: str) -> None:
         self.finish(time)
-        self.current = Spell(status, reason, time)
-        self.spells.append(self.current)
+        self.current = Episode(status, reason, time)
+        self.recent.append(self.current)
         self.count += 1
 
     def finish(self, time: float) -> None:
         if self.current is not None:
             self.current.end = time
             self._ended_total += self.current.length(time)
-            self._gravest, self.current = self.gravest(time), None
+            self._worst, self.current = self.worst(time), None
 
     def explain(self, status: str, reason: str | None, trust: float) -> None:
-        spell = self.current
-        if spell is None or status != spell.status or not reason or reason.endswith(RECOVERING):
+        episode = self.current
+        if episode is None or status != episode.status or not reason or reason.endswith(RECOVERING):
             return
-        if trust <= spell.lowest_trust + NEAR_LOWEST:
-            spell.reason, spell.lowest_trust = reason, min(trust, spell.lowest_trust)
+        if trust <= episode.lowest_trust + NEAR_LOWEST:
+            episode.reason, episode.lowest_trust = reason, min(trust, episode.lowest_trust)
 
     def total(self, now: float) -> float:
         return self._ended_total + (0.0 if self.current is None else self.current.length(now))
 
-    def gravest(self, now: float) -> Spell:
+    def worst(self, now: float) -> Episode:
         """A fault before a silence, what goes on before what has passed, and then the longest."""
-        spells = filter(None, (self._gravest, self.current))
-        return max(spells, key=lambda spell: (spell.status != "stale", spell.end is None, spell.length(now)))
+        kept = filter(None, (self._worst, self.current))
+        return max(kept, key=lambda episode: (episode.status != "stale", episode.end is None, episode.length(now)))
 
-    def silence_within(self, spell: Spell, now: float) -> float:
-        """The seconds of another's spell in which this one was stale."""
-        start, end = spell.start, spell.start + spell.length(now)
-        stale = (own for own in self.spells if own.status == "stale")
+    def silence_within(self, episode: Episode, now: float) -> float:
+        """The seconds of another's episode in which this one was stale."""
+        start, end = episode.start, episode.start + episode.length(now)
+        stale = (own for own in self.recent if own.status == "stale")
         return sum(max(0.0, min(end, own.start + own.length(now)) - max(start, own.start)) for own in stale)
