@@ -6,13 +6,9 @@ from typing import Any, Final, TypeAlias
 
 from mypy_extensions import mypyc_attr
 
-<<<<<<< HEAD
 from fusion.engine.builtin import builtin, convert
-from fusion.filtering.belief import Belief, Row
-=======
 from fusion.filtering.belief import Belief, Matrix, Row
 from fusion.filtering.innovation import View
->>>>>>> 7671f06 (wip)
 
 Bounds: TypeAlias = tuple[tuple[float, ...], ...]  # the lowest and the highest of each axis
 
