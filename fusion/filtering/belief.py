@@ -46,10 +46,7 @@ class Belief:
         for mean in self.mean:
             if not abs(mean) < _LARGEST:
                 return False
-        for index, line in enumerate(self.covariance):
-            if not 0 <= line[index] < _LARGEST * _LARGEST:
-                return False
-        return True
+        return all(0 <= line[index] < _LARGEST * _LARGEST for index, line in enumerate(self.covariance))
 
     def variance_of(self, row: Row) -> float:
         """h·P·hᵀ."""

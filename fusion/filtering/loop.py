@@ -56,7 +56,7 @@ class Step:
 
 
 class Filter:
-    """An error-state extended Kalman filter. `step` is the whole loop; a kind with work between its phases calls those."""
+    """An error-state extended Kalman filter. `step` is the whole loop, and a kind may call its phases singly."""
 
     def __init__(self, motion: Motion, trust: Trust, state: FilterState) -> None:
         self.motion = motion

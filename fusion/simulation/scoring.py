@@ -54,12 +54,12 @@ def score(world: World, outputs: Sequence[Output] | None = None) -> Outcome:
         return held(stacked([None, *entries], shape))[shown]
 
     value = as_subscribed([subject.answer(record) for record in records])
-    doubts = [subject.doubt(record) for record in records]
+    uncertainties = [subject.uncertainty(record) for record in records]
     first = int(SETTLING * len(world.times))
     answers = {"fusion": value, **subject.baselines(world.times, world.truth, world.readings, first)}
     errors = {name: subject.error(answer[first:], world.truth[first:]) for name, answer in answers.items()}
     coverage = 0.0
-    if any(doubt is not None for doubt in doubts):
-        coverage = float(np.mean(subject.covers(value, as_subscribed(doubts), world.truth)[first:]))
+    if any(uncertainty is not None for uncertainty in uncertainties):
+        coverage = float(np.mean(subject.covers(value, as_subscribed(uncertainties), world.truth)[first:]))
     events = [output for output in outputs if isinstance(output, Event)]
     return Outcome(world, records, events, answers, errors, coverage, subject.measure, observations)

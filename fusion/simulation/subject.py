@@ -59,13 +59,13 @@ class Subject(ABC):
     def error(self, answers: Array, truth: Array) -> float:
         return float(np.sqrt(np.nanmean(np.sum(self.miss(answers, truth).reshape(len(truth), -1) ** 2, axis=1))))
 
-    def doubt(self, record: Record) -> Any:
+    def uncertainty(self, record: Record) -> Any:
         """What `covers` needs of a record, or `None`."""
         return record.sd
 
-    def covers(self, answers: Array, doubts: Array, truth: Array) -> Any:
+    def covers(self, answers: Array, uncertainties: Array, truth: Array) -> Any:
         """Whether the truth was among the likeliest 95%."""
-        return np.abs(self.miss(answers, truth)) <= Z95 * doubts
+        return np.abs(self.miss(answers, truth)) <= Z95 * uncertainties
 
 
 def subject_of(scenario: Scenario) -> Subject:

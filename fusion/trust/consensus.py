@@ -1,4 +1,4 @@
-"""The centre of several sensors' figures, in which each has one voice."""
+"""The centre of several sensors' figures, in which each has one vote."""
 
 from typing import Final
 
@@ -21,7 +21,7 @@ class Consensus:
     With no real scatter it is the inverse-variance mean. With much, every sensor counts alike.
     """
 
-    def __init__(self, values: list[float], variances: list[float], voices: list[float], scatter: float = 0.0) -> None:
+    def __init__(self, values: list[float], variances: list[float], votes: list[float], scatter: float = 0.0) -> None:
         self.median = median(values)
         self.noise = median(variances)
         spread = SD_PER_MAD * median([abs(value - self.median) for value in values])
@@ -32,7 +32,7 @@ class Consensus:
             distance, variance = values[index] - self.median, variances[index] + self.scatter
             squared_score = distance * distance / (variance + self.noise)
             # Real errors have heavier tails than noise, so the scatter's share is weighted as under a Cauchy law.
-            weight = voices[index] / (variance + self.scatter * squared_score)
+            weight = votes[index] / (variance + self.scatter * squared_score)
             if squared_score > FULL_WEIGHT:
                 weight *= (FULL_WEIGHT / squared_score) * (FULL_WEIGHT / squared_score)
             total += weight

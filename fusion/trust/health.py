@@ -72,7 +72,7 @@ class Axis:
 
 @dataclass(slots=True)
 class Health:
-    """An alarm of the `offset` test leads to `excluded` where the others outvote this sensor, and else to `disputed`."""
+    """An alarm of the `offset` test makes a sensor `excluded` if the others outvote it, and else `disputed`."""
 
     axes: list[Axis] = field(default_factory=list)
     reliability: Reliability = field(default_factory=Reliability)

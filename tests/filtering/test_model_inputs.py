@@ -1,6 +1,7 @@
 """An own model's control inputs and named components, and the steps that the shipped kinds emit."""
 
 import json
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -116,5 +117,5 @@ def test_a_kind_that_learns_emits_steps_that_link_each_prior_to_the_posterior_be
     steps = estimator.loop.steps()[-30:]
     assert [step.time for step in steps] == list(range(10, 40))
     assert steps[-1].posterior.mean[:2] == list(estimator.summarise(39.0).value)
-    for before, step in zip(steps, steps[1:], strict=False):
+    for before, step in pairwise(steps):
         assert step.prior.mean == pytest.approx(step.transition @ np.array(before.posterior.mean))

@@ -90,21 +90,21 @@ class System(Motion):
     def read(self, name: str, readout: Readout, state: Array, size: int | None = None) -> Array:
         return call(f"the readout {name!r}", readout.function, None if size is None else (size,), self.argument(state))
 
-    def difference(self, name: str, readout: Readout, left: Array, right: Array) -> Array:
+    def residual(self, name: str, readout: Readout, left: Array, right: Array) -> Array:
         if readout.residual is None:
             return left - right
         return call(f"the residual of {name!r}", readout.residual, left.shape, *map(self.argument, (left, right)))
 
     def linearise(self, name: str, readout: Readout, values: list[float], belief: Belief) -> Linearised:
         mean, size = np.array(belief.mean), len(values)
-        residual = self.difference(name, readout, np.array(values), self.read(name, readout, mean, size))
+        residual = self.residual(name, readout, np.array(values), self.read(name, readout, mean, size))
         if readout.jacobian is not None:
             return _rows(
                 residual, call(f"the jacobian of {name!r}", readout.jacobian, (size, self.size), self.argument(mean))
             )
 
         def change(left: Array, right: Array) -> Array:
-            return self.difference(name, readout, *(self.read(name, readout, point, size) for point in (left, right)))
+            return self.residual(name, readout, *(self.read(name, readout, point, size) for point in (left, right)))
 
         return _rows(residual, _slopes(change, mean, np.array(belief.covariance)))
 
@@ -152,15 +152,11 @@ class Functions(System):
         return _matrix(slopes)
 
     def predict(self, belief: Belief, since: float, until: float, inputs: Inputs) -> Belief:
-        mean, gap, slopes = (
-            np.array(belief.mean),
-            until - since,
-            np.array(self.transition(belief, since, until, inputs)),
-        )
+        mean, gap = np.array(belief.mean), until - since
+        slopes = np.array(self.transition(belief, since, until, inputs))
         if callable(self.process_noise):
-            noise = covariance(
-                "`process_noise`", self._call("process_noise", slopes.shape, mean, gap, inputs), self.size
-            )
+            given = self._call("process_noise", slopes.shape, mean, gap, inputs)
+            noise = covariance("`process_noise`", given, self.size)
         else:
             noise = self.process_noise * gap
         with np.errstate(all="ignore"):
@@ -234,12 +230,12 @@ class Unscented(Stepped):
         points = call("`sigma_points`", template.points_fn.sigma_points, (len(template.Wm), self.size), mean, spread)
         seen = [self.read(name, readout, point, len(values)) for point in points]
         # Averaging differences from one of them lets a wrapping residual stand in for a mean function.
-        offsets = np.array([self.difference(name, readout, reading, seen[0]) for reading in seen])
+        offsets = np.array([self.residual(name, readout, reading, seen[0]) for reading in seen])
         centre = template.Wm @ offsets
         offsets -= centre
         slopes = np.linalg.solve(spread, ((points - mean).T * template.Wc) @ offsets).T
         sizes, axes = np.linalg.eigh((offsets.T * template.Wc) @ offsets - slopes @ spread @ slopes.T)
-        residual = self.difference(name, readout, np.array(values), seen[0] + centre)
+        residual = self.residual(name, readout, np.array(values), seen[0] + centre)
         return _rows(residual, slopes, ((axes * np.maximum(sizes, 0.0)) @ axes.T).tolist())
 
 

@@ -25,10 +25,7 @@ def _fields(components: Components | None, state: Any, spec: Estimate) -> Fields
     units = list(components.values()) if isinstance(components, Mapping) else [spec.unit] * count
     if not all(isinstance(unit, str | None) for unit in units):
         raise ValueError(f"each component's unit must be text or None, unlike those of {components!r}")
-    fields = vector(units, names)
-    if len({field.name for field in fields}) < len(fields):
-        raise ValueError(f"components, and each one's sd_NAME, must all have different names, unlike {components!r}")
-    return fields
+    return vector(units, names)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -66,7 +63,6 @@ class Model:
         from fusion.kinds.model.estimator import ModelEstimator
 
         system = Functions(self.initial, self.covariance, self.move, self.jacobian, self.process_noise)
-        self.fields(spec)
         inputs = {key: array(f"the input {key!r}", first, None).tolist() for key, first in (self.inputs or {}).items()}
         system.predict(system.initial, 0.0, 0.0, inputs)
         return ModelEstimator(name, spec, system, self.readouts, inputs)
@@ -96,7 +92,6 @@ class FilterPyModel:
         from fusion.kinds.model.estimator import ModelEstimator
 
         system = from_filterpy(self.filter, self.step)
-        self.fields(spec)
         system.predict(system.initial, 0.0, system.step, {})
         if self.readouts is not None:
             return ModelEstimator(name, spec, system, self.readouts, {})

@@ -101,9 +101,8 @@ def locate(sights: list[Sight], bounds: Bounds | None, last: list[float] | None)
         place = [sum([each[axis] for each in places], 0.0) / len(places) for axis in range(dimensions)]
     else:
         place = min([(math.dist(each, last), each) for each in places])[1]
-    return Fix(
-        place, _cover(plausible, chi_square, place), [sight.sensor for sight in sights], spare, chi_square, ambiguity
-    )
+    sensors = [sight.sensor for sight in sights]
+    return Fix(place, _cover(plausible, chi_square, place), sensors, spare, chi_square, ambiguity)
 
 
 def extent(sights: list[Sight]) -> float:

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from fusion.engine.record import Record
 from fusion.filtering.geodesy import to_geodetic, to_local
-from fusion.kinds.position.geometry import OF_SPEED, View
+from fusion.kinds.position.geometry import OF_SPEED, PointView
 from fusion.runtime.config.fields import KeyedError, TopicName
 from fusion.simulation.scenario import Scenario
 from fusion.simulation.sensors import SimulatedSensor
@@ -51,7 +51,7 @@ class Simulated(Subject):
     def __init__(self, scenario: PositionScenario) -> None:
         super().__init__(scenario)
         self.size = len(scenario.path)
-        self.views = {name: View(s.measures, self.size) for name, s in self.estimate.to_engine().sensors.items()}
+        self.views = {name: PointView(s.measures, self.size) for name, s in self.estimate.to_engine().sensors.items()}
         origin = scenario.estimate.get("origin")
         self.origin = None if origin is None else [*origin, 0.0][:3]
         self.velocity = np.empty(0)
@@ -64,7 +64,7 @@ class Simulated(Subject):
 
     def read(self, sensor: str, times: Array, truth: Array, ticks: Any, rng: np.random.Generator) -> Array:
         view, states = self.views[sensor], np.c_[truth, self.velocity][ticks].tolist()
-        exact = np.array([[-row.residual for row in view.rows([0.0] * view.size, state)] for state in states])
+        exact = np.array([[-row.innovation for row in view.rows([0.0] * view.size, state)] for state in states])
         exact = exact.reshape(len(states), view.size) / self._scale(sensor)
         return self.scenario.sensors[sensor].read(times[ticks], exact[:, 0] if view.size == 1 else exact, rng)
 
@@ -79,14 +79,14 @@ class Simulated(Subject):
             return record.value
         return to_local(list(record.value), self.origin, self.size)
 
-    def doubt(self, record: Record) -> Any:
+    def uncertainty(self, record: Record) -> Any:
         return record.details.get("covariance")
 
-    def covers(self, answers: Array, doubts: Array, truth: Array) -> Any:
+    def covers(self, answers: Array, uncertainties: Array, truth: Array) -> Any:
         miss = answers - truth
-        precisions = np.linalg.pinv(np.nan_to_num(doubts))
+        precisions = np.linalg.pinv(np.nan_to_num(uncertainties))
         inside = np.einsum("ti,tij,tj->t", miss, precisions, miss) <= _CHI_SQUARED_95[self.size]
-        return inside & ~np.isnan(doubts[:, 0, 0])
+        return inside & ~np.isnan(uncertainties[:, 0, 0])
 
     def baselines(self, times: Array, truth: Array, readings: dict[str, Array], first_scored: int) -> dict[str, Array]:
         """It is told where the point starts and each sensor's healthy noise, and believes every reading."""
@@ -100,6 +100,8 @@ class Simulated(Subject):
             for _ in range(_STEPS if heard else 0):
                 rows = [(weights[n], row) for n in heard for row in self.views[n].rows(latest[n][tick], place.tolist())]
                 slopes = [[weight * dict(row.slopes).get(i, 0.0) for i in range(self.size)] for weight, row in rows]
-                place = place + np.linalg.lstsq(slopes, [weight * row.residual for weight, row in rows], rcond=1e-3)[0]
+                place = (
+                    place + np.linalg.lstsq(slopes, [weight * row.innovation for weight, row in rows], rcond=1e-3)[0]
+                )
             answers[tick] = place
         return {"least squares": answers}

@@ -119,8 +119,8 @@ class Source:
 def first_speed(sources: list[Source]) -> float:
     """The speed that these sensors' readings show."""
     speeds = [math.hypot(*source.latest.values) for source in sources if source.view.is_of_speed]
-    latest = [source.latest for source in sources if not (source.view.is_of_speed or source.view.is_bearing)]
-    return max([*speeds, median([latest.change / latest.gap for latest in latest if latest.gap < math.inf] or [0.0])])
+    places = [source.latest for source in sources if not (source.view.is_of_speed or source.view.is_bearing)]
+    return max([*speeds, median([latest.change / latest.gap for latest in places if latest.gap < math.inf] or [0.0])])
 
 
 def overreach(sources: list[Source]) -> float:

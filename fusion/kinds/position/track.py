@@ -118,9 +118,7 @@ class Track(Estimator):
         anchors = [view.anchor for view in views.values() if view.is_range]
         self.span = max([math.dist(anchor, other) for anchor in anchors for other in anchors], default=0.0)
         self.bounds, self.hold = bounds, Hold(bounds)
-        self.motion = ConstantVelocity(
-            self.dimensions, None if process_noise is None else process_noise * process_noise
-        )
+        self.motion = ConstantVelocity(self.dimensions, process_noise and process_noise * process_noise)
         self.trust = GeometricTrust(self.members, self.sources, self.learns)
         self.loop = Filter(self.motion, self.trust, FilterState(Belief([], [])))
         self.fixed_origin = None if origin is None else [float(part) for part in (*origin, 0.0)[:3]]
@@ -155,10 +153,8 @@ class Track(Estimator):
         state, size = self.now, 2 * self.dimensions
         if not state.tracking:
             return None
-        mean, covariance = (
-            state.filter.belief.mean[:size],
-            [line[:size] for line in state.filter.belief.covariance[:size]],
-        )
+        belief = state.filter.belief
+        mean, covariance = belief.mean[:size], [line[:size] for line in belief.covariance[:size]]
         motion = {"origin": state.origin, "process_noise": math.sqrt(state.process_noise.intensity)}
         return {"time": state.filter.time, "mean": mean, "covariance": covariance, **motion}
 

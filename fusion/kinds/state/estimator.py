@@ -246,7 +246,7 @@ class StateEstimator(Estimator):
         health_of = self.state.health
         if self.state.failure is not None:
             return self.state.failure, []
-        if not (self.spec.learn and any(w.disputed.raised or w.is_excluded() for w in health_of.values())):
+        if not (self.spec.learn and any(h.disputed.raised or h.is_excluded() for h in health_of.values())):
             return None, []
         sound = self._sound(time)
         if not sound:

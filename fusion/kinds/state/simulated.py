@@ -106,13 +106,13 @@ class Simulated(Subject):
     def error(self, answers: Array, truth: Array) -> float:
         return float(np.mean(answers != truth))
 
-    def doubt(self, record: Record) -> Any:
+    def uncertainty(self, record: Record) -> Any:
         chances = record.details.get("probabilities")
         return chances and [chances[name] for name in self.states]
 
-    def covers(self, answers: Array, doubts: Array, truth: Array) -> Any:
-        of_truth = doubts[np.arange(len(truth)), truth.astype(int)]
-        return np.sum(doubts * (doubts > of_truth[:, None]), axis=1) < _CREDIBLE
+    def covers(self, answers: Array, uncertainties: Array, truth: Array) -> Any:
+        of_truth = uncertainties[np.arange(len(truth)), truth.astype(int)]
+        return np.sum(uncertainties * (uncertainties > of_truth[:, None]), axis=1) < _CREDIBLE
 
     def baselines(self, times: Array, truth: Array, readings: dict[str, Array], first_scored: int) -> dict[str, Array]:
         votes, latest = np.zeros((len(times), len(self.states))), np.full(len(times), np.nan)
