@@ -1,11 +1,13 @@
 """Real processes for tests: the `fusion` command and Mosquitto."""
 
 import os
+import re
 import shutil
 import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 FUSION = [sys.executable, "-m", "fusion"]
 PATIENCE = 60
@@ -24,6 +26,19 @@ def eventually(condition, what="the condition"):
             return result
         time.sleep(0.05)
     raise AssertionError(f"{what} did not come about in {PATIENCE} s")
+
+
+def install_example(page, module, folder):
+    """Installs the package that a page of the docs shows. Returns its configuration, and an environment that has it."""
+    text = (Path(__file__).parents[1] / "docs" / page).read_text(encoding="utf-8")
+    source, project, config = re.findall(r"^```\w+\n(.*?)^```", text, re.S | re.M)
+    package = folder / "package"
+    package.mkdir()
+    (package / module).write_text(source, encoding="utf-8")
+    (package / "pyproject.toml").write_text(project)
+    offline = ["--no-index", "--no-deps", "--no-build-isolation", "--disable-pip-version-check"]
+    subprocess.run([sys.executable, "-m", "pip", "install", *offline, "--target", folder / "site", package], check=True)
+    return config, {**os.environ, "PYTHONPATH": str(folder / "site")}
 
 
 def unused_port():

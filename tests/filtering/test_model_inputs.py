@@ -19,8 +19,8 @@ def pushed(state, seconds, inputs):
 def cart(sensors=None, learn=False, **changes):
     given = {"initial": [0, 1], "covariance": 1, "move": pushed, "process_noise": WALK, "inputs": {"push": 0.5}}
     model = Model(**given | {"readouts": {"place": Readout(lambda state: state[0], noise=0.04)}} | changes)
-    sensors = sensors or {"tape": Sensor(), "motor": Sensor(measures="push", gain=2)}
-    return {"cart": Estimate(sensors=sensors, kind=model, learn=learn, lateness=5, timeout=10)}
+    sensors = sensors or {"tape": Sensor(), "motor": Sensor(measures="push", gain=2, timeout=10)}
+    return {"cart": Estimate(sensors=sensors, kind=model, learn=learn, lateness=5)}
 
 
 def drive():
@@ -108,14 +108,13 @@ GLIDER = Model(
 
 @pytest.mark.parametrize("kind", [GLIDER, Position(dimensions=2)], ids=["model", "position"])
 def test_a_kind_that_learns_emits_steps_that_link_each_prior_to_the_posterior_before(kind):
-    measures = None if kind is GLIDER else "position"
-    estimator = kind.estimator("x", Estimate(sensors={"a": Sensor(measures=measures)}, kind=kind))
+    estimator = kind.estimator("x", Estimate(sensors={"a": Sensor()}, kind=kind))
     estimator.loop.emits_steps, rng = True, np.random.default_rng(0)
     for time in map(float, range(40)):
         estimator.presence["a"].usable = time
         estimator.update(time, [Observation("a", tuple(rng.normal([time, 2 * time], 0.1).tolist()), time)])
     steps = estimator.loop.steps()[-30:]
     assert [step.time for step in steps] == list(range(10, 40))
-    assert steps[-1].posterior.mean[:2] == list(estimator.summarise(39.0).value)
+    assert steps[-1].posterior.mean[:2] == list(estimator.summarise(39.0).value)[:2]
     for before, step in pairwise(steps):
         assert step.prior.mean == pytest.approx(step.transition @ np.array(before.posterior.mean))

@@ -1,29 +1,14 @@
 """The package on the adapters page, installed by pip and run by the daemon."""
 
-import os
-import re
 import struct
-import subprocess
-import sys
-from pathlib import Path
 
-from support import eventually
-
-PAGE = Path(__file__).parents[2] / "docs" / "adapters.md"
+from support import eventually, install_example
 
 
 def test_the_documented_package_works_once_installed(tmp_path, processes, mosquitto):
-    module, project, config = re.findall(r"^```\w+\n(.*?)^```", PAGE.read_text(encoding="utf-8"), re.S | re.M)
-    package = tmp_path / "package"
-    package.mkdir()
-    (package / "frost.py").write_text(module, encoding="utf-8")
-    (package / "pyproject.toml").write_text(project)
-    offline = ["--no-index", "--no-deps", "--no-build-isolation", "--disable-pip-version-check"]
-    subprocess.run(
-        [sys.executable, "-m", "pip", "install", *offline, "--target", tmp_path / "site", package], check=True
-    )
+    config, environment = install_example("adapters.md", "frost.py", tmp_path)
     (tmp_path / "fusion.toml").write_text(f'mqtt.url = "{mosquitto.url}"\n{config}')
-    processes.fusion("run", "fusion.toml", cwd=tmp_path, env={**os.environ, "PYTHONPATH": str(tmp_path / "site")})
+    processes.fusion("run", "fusion.toml", cwd=tmp_path, env=environment)
     alarm = tmp_path / "alarm.txt"
 
     def log_a_frost():

@@ -64,7 +64,7 @@ def opened(archive, name, tmp_path):
     if name == "saved.json":
         return BeliefManager(CONFIG.to_engine(), read(archive / name))
     with contextlib.closing(Reader(shutil.copytree(archive / name, tmp_path / name))) as reader:
-        return resume(reader, Tally())[0].manager
+        return resume(reader, Tally(), CONFIG)[0].manager
 
 
 def of_a_lost_method(saved):
