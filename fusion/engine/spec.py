@@ -40,16 +40,17 @@ class Sensor:
     deadband: float | None = None
     heartbeat: float | None = None
     measures: Any = None
+    tolerance: float | None = None
 
     def __post_init__(self) -> None:
         if self.trust is not None and not 0 <= self.trust <= 1:
             raise ValueError(f"trust must be from 0 to 1, not {self.trust}")
-        require_positive(self, "noise", "accuracy", "deadband", or_zero=True)
+        require_positive(self, "noise", "accuracy", "deadband", "tolerance", or_zero=True)
         require_positive(self, "resolution", "gain", "timeout", "heartbeat")
         if self.bias is not None and not math.isfinite(self.bias):
             raise ValueError(f"bias must be a finite number, not {self.bias}")
         convert(self, float, "trust", "noise", "accuracy", "resolution", "bias", "gain")
-        convert(self, float, "timeout", "deadband", "heartbeat")
+        convert(self, float, "timeout", "deadband", "heartbeat", "tolerance")
         convert(self, bool, "reference")
         convert(self, builtin, "measures")
 

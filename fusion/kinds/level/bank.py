@@ -1,181 +1,158 @@
-"""How a level moves, learned by a bank of Kalman filters that compete to predict it.
-
-Each filter is a random walk or a damped trend with its own time constant. Their weights follow the Boltzmann
-learner on each filter's log loss, and a small share of belief moves between them at each step, as in interacting
-multiple models. The bank takes its scale from the readings, so it has no unit and no clock of its own.
-"""
+"""How the signal moves: interacting multiple models, each a Kalman filter, any of which may also jump."""
 
 import math
 from dataclasses import dataclass, field
 from typing import Final
 
-from fusion.confidence.floats import kalman_update, kalman_update_trend
+from fusion.confidence.floats import kalman_update_trend
+from fusion.kinds.level.running import LONG, MEMORY, RECENT, TINY, clip, normal, square
 
-# Time constants, in typical gaps between instants. Neighbours are close enough that falling between costs about 1%.
-WALK_TIMES: Final[tuple[float, ...]] = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0)
-TREND_TIMES: Final[tuple[float, ...]] = (0.7, 1.25, 2.2, 4.0, 7.0, 12.5, 22.0, 40.0, 80.0, 160.0, 400.0)
-# A trend fades over this many of its time constants, so that a long silence is not extrapolated for ever.
-TREND_LIFE: Final = 12.0
-# The chance at each step that the signal changes its manner.
-SWITCH_CHANCE: Final = 0.002
-# One odd instant may cost a filter at most this factor of its weight against the best.
-LEAST_LIKELIHOOD: Final = 0.002
-SCALE_MEMORY: Final = 200.0
-# A single jump counts as at most this many times the usual squared change, and an outage as this many gaps.
-SCALE_CLIP: Final = 16.0
-GAP_CLIP: Final = 100.0
-# Jumps closer together than this many steps are no jumps, but a faster motion than the bank has allowed for.
-JUMP_SPACING: Final = 10
+# Each filter's process noise for one instant, as a share of the mean squared innovation. They run from a signal
+# that is all but still to one that no filter can smooth, in steps too small for the error to show.
+WALKS: Final = tuple(math.pow(4.0, power) for power in range(-6, 3))
+TRENDS: Final = tuple(math.pow(6.0, power) for power in range(-8, 1))
+# The chance that the dynamics change in one instant.
+SWITCH: Final = 2e-3
+# The chance that the signal jumps in one instant. It is below a spike's, so one reading alone is not believed.
+JUMP: Final = 1e-3
+# A wild reading lands anywhere in the signal's range, or within this many standard deviations of the noise.
+WILD_WIDTH: Final = 10.0
+# One innovation counts as no more than this many standard deviations, so a step does not end the smoothing.
+LARGEST_INNOVATION: Final = 5.0
+# Nor does one value widen the range by more than this many, so an absurd one is soon forgotten.
+LARGEST_EXCURSION: Final = 20.0
 
 
 @dataclass(slots=True)
 class Filter:
-    """The belief N((level, rate), [[p00, p01], [p01, p11]]). A walk's rate stays zero."""
+    """A belief about the level and, for a damped trend, its rate."""
 
-    time_constant: float
-    is_trend: bool
+    agility: float
+    has_trend: bool
     weight: float
-    level: float
-    p00: float
+    level: float = 0.0
     rate: float = 0.0
+    p00: float = 0.0
     p01: float = 0.0
     p11: float = 0.0
 
-    def predict(self, gap: float, usual_gap: float, usual_change: float) -> None:
-        time = self.time_constant * usual_gap
-        if not self.is_trend:
-            self.p00 += usual_change * usual_gap / (time * time) * gap
-            return
-        # White acceleration of density q, acting over the part of the gap that the fading rate remembers.
-        kept = 1 / (1 + gap / (TREND_LIFE * time))
-        reach = gap * kept
-        q = usual_change * usual_gap / (time * time * time * time)
-        self.level += reach * self.rate
-        self.p00 += reach * (2 * self.p01 + reach * self.p11) + q * reach * reach * gap / 3
-        self.p01 = kept * (self.p01 + reach * self.p11) + q * reach * reach / 2
-        self.p11 = kept * kept * self.p11 + q * reach
-        self.rate *= kept
 
-    def update(self, value: float, noise: float) -> None:
-        self.level, self.rate, self.p00, self.p01, self.p11 = kalman_update_trend(
-            self.level, self.rate, self.p00, self.p01, self.p11, value, noise
-        )
+@dataclass(slots=True)
+class Extent:
+    """Where the signal has been."""
+
+    centre: float = 0.0
+    spread: float = 0.0  # its variance about `centre`
+    trail: float = 0.0  # where it was just now
+    seen: float = 0.0
+
+    def learn(self, level: float, innovation: float) -> None:
+        self.seen += 1
+        if self.seen == 1:
+            self.centre = self.trail = level
+        reach, rate = LARGEST_EXCURSION * math.sqrt(self.spread + innovation), 1 / self.seen
+        gap = clip(level - self.centre, -reach, reach)
+        self.centre += rate * gap
+        self.spread += rate * ((1 - rate) * gap * gap - self.spread)
+        self.trail += (level - self.trail) / RECENT
 
 
 @dataclass(slots=True)
 class Bank:
-    """`mean` and `variance` are the moments of the mixture. A declared `walk` variance per second replaces the bank."""
+    """`mean`, `rate` and `variance` are those of the mixture. A `walk` is a declared variance per second."""
 
-    time: float
-    mean: float
-    variance: float
-    usual_gap: float
-    usual_change: float  # the mean square change between pooled readings: an upper bound on the process noise
-    last_value: float
-    last_time: float
-    steps: float = 1.0
-    since_jump: int = JUMP_SPACING
     filters: list[Filter] = field(default_factory=list)
+    extent: Extent = field(default_factory=Extent)
+    mean: float = 0.0
+    rate: float = 0.0
+    variance: float = 0.0
+    innovation: float = 0.0  # its mean square, which scales the filters to the present regime
+    growth: float = 0.0  # of the variance, per second
+    interval: float = 0.0  # the mean time between instants
+    instants: float = 0.0
 
-    def populate(self) -> None:
-        share = 1 / (len(WALK_TIMES) + len(TREND_TIMES))
-        rate_variance = self.usual_change / (self.usual_gap * self.usual_gap)
-        self.filters = [Filter(time, False, share, self.mean, self.variance) for time in WALK_TIMES]
-        self.filters += [Filter(time, True, share, self.mean, self.variance, p11=rate_variance) for time in TREND_TIMES]
-
-    def predict(self, time: float, walk: float | None) -> None:
-        gap, self.time = time - self.time, time
+    def restart(self, mean: float, variance: float, walk: float | None) -> None:
+        self.mean, self.rate, self.variance, self.innovation = mean, 0.0, variance, variance
+        models = [(agility, False) for agility in WALKS] + [(agility, True) for agility in TRENDS]
         if walk is not None:
-            self.variance += walk * gap
-            return
-        for member in self.filters:
-            member.predict(gap, self.usual_gap, self.usual_change)
-        self._take_moments()
+            models = [(0.0, False)]
+        self.filters = [Filter(agility, trend, 1 / len(models), mean, 0.0, variance) for agility, trend in models]
 
-    def forecast(self, time: float, walk: float | None) -> tuple[float, float]:
-        """The mean and variance at a later time, leaving the bank as it is."""
-        if time == self.time:
-            return self.mean, self.variance
-        ahead = Bank(self.time, self.mean, self.variance, self.usual_gap, self.usual_change, 0.0, 0.0)
-        ahead.filters = [
-            Filter(f.time_constant, f.is_trend, f.weight, f.level, f.p00, f.rate, f.p01, f.p11) for f in self.filters
-        ]
-        ahead.predict(time, walk)
-        return ahead.mean, ahead.variance
+    def predict(self, elapsed: float, walk: float | None) -> None:
+        self.instants += 1
+        self.interval += (elapsed - self.interval) / min(self.instants, LONG)
+        steps = elapsed / self.interval
+        kept = math.exp(-steps / MEMORY)  # of a rate, since no trend lasts for ever
+        reach, newcomer = MEMORY * (1 - kept) * self.interval, SWITCH / len(self.filters)
+        grown = 0.0
+        for model in self.filters:
+            model.weight = (1 - SWITCH) * model.weight + newcomer
+            mix, gap = newcomer / model.weight, self.mean - model.level
+            model.level += mix * gap
+            model.p00 += mix * (self.variance - model.p00 + (1 - mix) * gap * gap)
+            model.p01 *= 1 - mix
+            noise = model.agility * self.innovation * steps if walk is None else walk * elapsed
+            if model.has_trend:
+                model.rate += mix * (self.rate - model.rate)
+                model.p11 += noise / square(self.interval)
+                model.level += reach * model.rate
+                model.rate *= kept
+                noise = max(0.0, reach * (2 * model.p01 + reach * model.p11))
+                model.p01 = kept * (model.p01 + reach * model.p11)
+                model.p11 *= kept * kept
+            model.p00 += noise
+            grown += model.weight * noise
+        self.growth = grown / elapsed
+        self._collapse()
 
-    def allow_jump(self, size: float) -> None:
-        """The world has moved by about `size`, which no filter could have foreseen."""
-        self.variance += size * size
-        is_motion = self.since_jump < JUMP_SPACING
-        if is_motion:
-            self.usual_change += size * size / SCALE_CLIP
-        for member in self.filters:
-            member.p00 += size * size
-            if is_motion and member.is_trend:
-                member.p11 += (size / self.usual_gap) * (size / self.usual_gap)
-        self.since_jump = 0
+    def wild(self, value: float, noise: float) -> float:
+        """The density of a wild reading: a Cauchy about the signal."""
+        width = self.extent.spread + WILD_WIDTH * WILD_WIDTH * (noise + self.innovation)
+        return math.sqrt(width) / (math.pi * (width + square(value - self.mean))) + TINY
 
-    def update(self, value: float, noise: float, walk: float | None) -> None:
-        """Learns an instant's readings, pooled by ⊕ into one `value` of variance `noise`."""
-        self.since_jump = min(self.since_jump + 1, JUMP_SPACING)
-        if walk is not None:
-            self.mean, self.variance = kalman_update(self.mean, self.variance, value, noise)
-            return
-        self._learn_scale(value, noise)
-        self._reweigh(value, noise)
-        for member in self.filters:
-            member.update(value, noise)
-        self._take_moments()
-        self._mix()
+    def density(self, value: float, noise: float) -> float:
+        """That of a true reading."""
+        total = self._jump(value, noise)
+        for model in self.filters:
+            total += model.weight * normal(value - model.level, model.p00 + noise)
+        return total
 
-    def _learn_scale(self, value: float, noise: float) -> None:
-        self.steps = min(self.steps + 1, SCALE_MEMORY)
-        change = (value - self.last_value) * (value - self.last_value)
-        seen = min(max(change, noise), SCALE_CLIP * self.usual_change)
-        self.usual_change += (seen - self.usual_change) / self.steps
-        self.usual_gap += (min(self.time - self.last_time, GAP_CLIP * self.usual_gap) - self.usual_gap) / self.steps
-        self.last_value, self.last_time = value, self.time
+    def update(self, value: float, noise: float, least_innovation: float) -> None:
+        """Each filter merges its Kalman update with a restart at the value. Its weight follows Bayes' rule."""
+        jump, surprise, total = self._jump(value, noise), square(value - self.mean), 0.0
+        for model in self.filters:
+            fit = normal(value - model.level, model.p00 + noise)
+            level, rate, p00, p01, p11 = kalman_update_trend(
+                model.level, model.rate, model.p00, model.p01, model.p11, value, noise
+            )
+            stays, gap = fit / (fit + jump), value - level
+            model.level, model.rate = value - stays * gap, stays * rate
+            model.p00, model.p01 = stays * p00 + (1 - stays) * (noise + stays * gap * gap), stays * p01
+            model.p11 += stays * (p11 - model.p11)
+            model.weight *= fit + jump
+            total += model.weight
+        for model in self.filters:
+            model.weight /= total
+        self._collapse()
+        surprise = min(surprise, square(LARGEST_INNOVATION) * self.innovation)
+        self.innovation += (surprise - self.innovation) / clip(self.instants, 1.0, MEMORY)
+        self.innovation = max(least_innovation, self.innovation)
 
-    def _reweigh(self, value: float, noise: float) -> None:
-        # Likelihoods are floored relative to the mixture's own, so that none overflows and none is wiped out.
-        spread = self.variance + noise
-        reference = (value - self.mean) * (value - self.mean) / spread
-        total = 0.0
-        for member in self.filters:
-            error, own = value - member.level, member.p00 + noise
-            ratio = math.sqrt(spread / own) * math.exp(min((reference - error * error / own) / 2, SCALE_CLIP))
-            member.weight *= max(LEAST_LIKELIHOOD, min(ratio, 1 / LEAST_LIKELIHOOD))
-            total += member.weight
-        for member in self.filters:
-            member.weight /= total
+    def shift(self, by: float) -> None:
+        self.mean += by
+        for model in self.filters:
+            model.level += by
 
-    def _take_moments(self) -> None:
-        shift, second = 0.0, 0.0
-        for member in self.filters:
-            shift += member.weight * (member.level - self.mean)
-        self.mean += shift
-        for member in self.filters:
-            distance = member.level - self.mean
-            second += member.weight * (member.p00 + distance * distance)
-        self.variance = second
+    def _jump(self, value: float, noise: float) -> float:
+        """Half of all jumps go anywhere, and half back into the usual range."""
+        return JUMP * (self.wild(value, noise) + normal(value - self.extent.centre, self.extent.spread + noise)) / 2
 
-    def _mix(self) -> None:
-        """Each filter takes its share of the mixture, so one that was wrong for long is ready when its time comes."""
-        rate = rate_variance = covariance = 0.0
-        for member in self.filters:
-            rate += member.weight * member.rate
-        for member in self.filters:
-            rate_variance += member.weight * (member.p11 + (member.rate - rate) * (member.rate - rate))
-            covariance += member.weight * (member.p01 + (member.rate - rate) * (member.level - self.mean))
-        gift = SWITCH_CHANCE / len(self.filters)
-        for member in self.filters:
-            member.weight = (1 - SWITCH_CHANCE) * member.weight + gift
-            share = gift / member.weight
-            distance = self.mean - member.level
-            member.level += share * distance
-            member.p00 += share * (self.variance - member.p00 + (1 - share) * distance * distance)
-            if member.is_trend:
-                lead = rate - member.rate
-                member.rate += share * lead
-                member.p01 += share * (covariance - member.p01 + (1 - share) * distance * lead)
-                member.p11 += share * (rate_variance - member.p11 + (1 - share) * lead * lead)
+    def _collapse(self) -> None:
+        origin, shift, rate, variance = self.filters[0].level, 0.0, 0.0, 0.0
+        for model in self.filters:
+            shift += model.weight * (model.level - origin)
+            rate += model.weight * model.rate
+        self.mean, self.rate = origin + shift, rate
+        for model in self.filters:
+            variance += model.weight * (model.p00 + square(model.level - self.mean))
+        self.variance = variance

@@ -1,53 +1,114 @@
-"""Says what is wrong in words that a technician can act on."""
+"""Holds each reading against what the others say. A difference is a fault only where it is material."""
 
 import math
+from dataclasses import dataclass
+from typing import Final
 
-from fusion.kinds.level.panel import ACQUIT, Panel
-from fusion.kinds.level.peer import Peer
-from fusion.kinds.level.zero import likely_unit
-from fusion.trust import wording
-from fusion.trust.noise import RECENT_SLACK
+from fusion.kinds.level.bank import Bank
+from fusion.kinds.level.health import CEILING, EVIDENCE, SIGMAS
+from fusion.kinds.level.running import TINY, Ballot, clip, square
+from fusion.kinds.level.source import Source
+from fusion.trust.repeats import rounding_variance
 
-
-def sensor_reason(peer: Peer, panel: Panel, time: float, level: float, unit: str | None) -> str:
-    """`level` is the filter's, with the panel's centre."""
-    dossier = peer.dossier
-    lasted = wording.duration(time - dossier.fault_since)
-    if dossier.repeats.stuck:
-        moved = level - dossier.repeats.estimate_then
-        return (
-            f"has read {wording.reading(dossier.repeats.value, unit)} for {lasted} "
-            f"while the others {'rose' if moved > 0 else 'fell'} by {wording.size(moved, unit)}"
-        )
-    if dossier.fault == "stuck":
-        return f"has begun to change again after {lasted}, and is on probation"
-    if dossier.fault == "noisy" and dossier.noise.ratio > RECENT_SLACK:
-        now, usual = math.sqrt(dossier.noise.variance(dossier.last_noise)), math.sqrt(dossier.last_noise)
-        return f"has scattered by {wording.size(now, unit)} for {lasted}, against its usual {wording.size(usual, unit)}"
-    others = "the reference" if panel.has_reference else "the others"
-    if dossier.is_far:
-        offset = dossier.calibration.error_at(level) - panel.zero.level
-        reason = f"has read {_apart(offset, others, unit)} for {lasted}, far more than they differ"
-        theirs = likely_unit(level + panel.zero.level + offset, level + panel.zero.level, panel.zero.unit)
-        return f'{reason}: likely a unit error, so try unit = "{theirs}" for it' if theirs else reason
-    if dossier.surprise < ACQUIT and not panel.is_deserted:
-        return f"agrees with {others} again after {lasted}, and is on probation"
-    if dossier.fault == "drifting":
-        return f"has drifted {_apart(dossier.deviation, others, unit)}, and has been out of line for {lasted}"
-    return f"has read {_apart(dossier.deviation, others, unit)} for {lasted}, since a sudden change"
+# An error below this share of the signal's standard deviation is no fault.
+MATERIAL: Final = 0.1
+# Nor is one below this multiple of how far the signal has just moved, which a lag explains.
+LAG: Final = 1.5
+# Nor is one within this multiple of how far the median sensor is off just now.
+PEERS: Final = 1.5
+# But a sensor's own habit excuses no more than this multiple of the median sensor's.
+FAR: Final = 6.0
+# Two rounded sensors that are both right can be this many squared steps apart.
+STEPS: Final = 2.0
+# A sensor is there to judge another, or is sound, if it has this much of a vote.
+HALF: Final = 0.5
+# Rounding aside, more than half of the others must have changed for a repeat to count.
+MOST: Final = 0.51
 
 
-def conflict_reason(peers: list[Peer], panel: Panel, time: float, unit: str | None) -> str:
-    if panel.is_deserted:
-        return "the only sensor that still reports was set aside, and nothing can check it"
-    voters = [p for p in peers if p.votes()] or peers
-    ranked = sorted([(p.dossier.calibration.offset + p.dossier.shift.mean, p.name) for p in voters])
-    (low, lowest), (high, highest) = ranked[0], ranked[-1]
-    lasted = f" for {wording.duration(time - panel.accord)}" if panel.is_split else ""
-    return (
-        f"{highest} and {lowest} differ by {wording.size(high - low, unit)}{lasted}, and nothing shows which is right"
-    )
+@dataclass(slots=True)
+class Discord:
+    """A CUSUM on two sensors that have parted ways, where neither can be blamed."""
+
+    odds: float = -CEILING
+    is_raised: bool = False
+    since: float = 0.0
+    heard: float = 0.0  # votes cast so far
+    moved: float = 0.0  # and those that came with a changed value
+
+    def count(self, source: Source) -> None:
+        self.heard += source.standing.vote
+        self.moved += source.standing.vote if source.latest.has_changed else 0.0
+
+    def judge(self, time: float, ratio: float) -> None:
+        if self.odds <= -CEILING / 2:
+            self.since = time
+        self.odds = clip(self.odds + EVIDENCE * min(1.0, ratio - 1), -CEILING, CEILING)
+        self.is_raised = self.odds > (-CEILING / 2 if self.is_raised else CEILING / 2)
 
 
-def _apart(amount: float, others: str, unit: str | None) -> str:
-    return f"{wording.size(amount, unit)} {'above' if amount > 0 else 'below'} {others}"
+def material(bank: Bank) -> float:
+    """The square of the least error that matters to this signal just now."""
+    return MATERIAL * MATERIAL * bank.extent.spread + square(LAG * (bank.mean - bank.extent.trail)) + bank.variance
+
+
+class Diagnosis:
+    """What excuses an error at one instant, as variances."""
+
+    def __init__(self, time: float, bank: Bank, live: list[Source], discord: Discord) -> None:
+        self.time, self.bank, self.live, self.discord = time, bank, live, discord
+        wanders, habits, bases = Ballot(), Ballot(), Ballot()
+        noise = self.tolerance = 0.0
+        for source in live:
+            vote = source.standing.vote
+            wanders.add(square(source.offset.mean - source.frame.base), vote)
+            wanders.add(square(source.health.excess), 2 * source.standing.voice)
+            habits.add(source.health.baseline.fast.ee + rounding_variance(source.step()), vote)
+            bases.add(square(source.frame.base), vote)
+            noise += vote * source.variance()
+            self.tolerance = max(self.tolerance, source.tolerance)
+        self.votes = habits.total
+        self.material = material(bank)
+        self.noise = SIGMAS * SIGMAS * noise / self.votes
+        self.peers = PEERS * PEERS * wanders.median() if len(live) > 2 else 0.0
+        self.habit = habits.median()
+        self.furthest = FAR * math.sqrt(self.material + self.habit + bases.median())
+
+    def run(self, level: float) -> None:
+        """`level` is the signal, within what has been read."""
+        discord = 0.0
+        for source in self.live:
+            if source.is_fresh():
+                discord = max(discord, self._examine(source, source.latest.value - level))
+        self.discord.judge(self.time, discord)
+
+    def _examine(self, source: Source, error: float) -> float:
+        """Returns how far out of line the sensor is, if that cannot be held against it."""
+        standing, health, flatline, discord = source.standing, source.health, source.flatline, self.discord
+        others = max(self.votes - standing.vote, TINY)
+        # Evidence counts as far as the others have spoken since, so a fast sensor has one voice.
+        news = clip((discord.heard - standing.heard - standing.vote) / others, 0.0, 1.0)
+        have_changed = len(self.live) > 1 and discord.moved - standing.moved > MOST * others
+        could_show = abs(self.bank.mean - flatline.level) >= max(source.resolution, source.deadband)
+        if have_changed and could_show and not source.latest.has_changed:
+            flatline.extend()
+        standing.heard, standing.moved = discord.heard, discord.moved
+        if source.is_new() or len(self.live) == 1:
+            health.judge(self.time, 1.0 if health.is_named else 0.0, 1.0, False, flatline.is_stuck)
+            return 0.0
+        # One peer cannot outvote a sensor that has kept to its own course.
+        is_judged = others > HALF
+        is_tied = HALF < others < 1 + HALF and standing.is_believed and health.odds < 0
+        allowed = self.material + (self.noise if is_tied else self.peers) + STEPS * square(source.step())
+        base = clip(source.frame.base, -self.furthest, self.furthest)
+        tolerance = self.tolerance / 2 if is_tied else source.tolerance
+        ratio = health.measure(error, base, allowed, FAR * FAR * self.habit, tolerance)
+        flatline.judge(ratio > 1)
+        charge = ratio if is_judged and not is_tied else 0.0
+        is_sudden = not standing.is_believed or base != source.frame.base
+        health.judge(self.time, charge, news if is_judged else 1.0, is_sudden, flatline.is_stuck)
+        if is_judged and not discord.is_raised:
+            health.learn(self.bank.mean, error, source.frame.slope, news, standing.soundness)
+        if health.odds > 0 and standing.soundness < HALF:  # a fault is never calibrated away
+            source.offset.restart(source.frame.base, max(source.offset.variance, health.baseline.fast.ee))
+        return ratio if is_tied else 0.0

@@ -1,0 +1,153 @@
+"""Which of an instant's readings are true: rival hypotheses are scored by one likelihood, and the best one is learned."""
+
+import math
+from typing import Final
+
+from fusion.confidence.floats import Information
+from fusion.kinds.level.bank import Bank
+from fusion.kinds.level.running import TINY, Ballot, bell, normal, square
+from fusion.kinds.level.source import Source
+
+# No learned noise is below the median sensor's by more than this factor, since such precision cannot be verified.
+BEST: Final = 10.0
+# Sensors may differ by this share of a large move, through gain, lag or placement.
+COUPLING: Final = 0.1
+# A move is large beyond this many standard deviations of the pooled noise.
+LARGE_MOVE: Final = 10.0
+# A signal that moved by fewer standard deviations than this did not follow a refused reading, which was a spike.
+STILL: Final = 5.0
+# An offset that changes by fewer standard deviations a reading wanders. A faster one has jumped.
+SUDDEN: Final = 12.0
+# Insistence counts only where there are this many votes for it to each against, give or take a sensor in doubt.
+MAJORITY: Final = 2.0
+DOUBTFUL_VOTE: Final = 0.25
+# A sensor with less of a vote than this proposes no hypothesis.
+PROPOSING_VOTE: Final = 0.1
+# A sensor that is set aside shows where the signal is to within this many of its limits.
+ROUGHLY: Final = 3.0
+# The least share of the estimate that is taken to come from all else than one reading.
+LEAST_REST: Final = 1e-3
+
+
+class Hypothesis:
+    """That these readings are true. `score` is its log odds against all being wild, and `pool` their ⊕."""
+
+    def __init__(self, origin: float) -> None:
+        self.origin = origin
+        self.believed: list[Source] = []
+        self.pool = Information()
+        self.score = 0.0
+
+    def value(self) -> float:
+        return self.origin + self.pool.mean() if self.believed else self.origin
+
+    def noise(self) -> float:
+        return 1 / self.pool.precision
+
+
+class Association:
+    """One instant's choice. `floor` is the variance of all live sensors pooled."""
+
+    def __init__(self, time: float, bank: Bank, voters: list[Source], floor: float) -> None:
+        self.time, self.bank, self.voters, self.floor = time, bank, voters, floor
+        self.predicted = bank.mean
+        noises = Ballot()
+        for source in voters:
+            noises.add(source.variance(), source.standing.vote)
+        least = noises.median() / BEST
+        for source in voters:
+            source.noise.raise_to(least)
+            gain = 1 + source.frame.slope
+            source.aligned = bank.mean + (source.latest.value - source.offset.mean - bank.mean) / gain
+            source.doubt = (source.variance() + source.offset.variance) / (gain * gain)
+
+    def choose(self) -> Hypothesis:
+        """Tries the prediction, and the quartiles of the fresh readings."""
+        best = self._test(self.predicted, self.bank.variance)
+        fresh = [source for source in self.voters if source.is_fresh()]
+        if len(best.believed) == len(self.voters) and best.score > 0:
+            return best
+        ranked = sorted([(s.aligned, s.doubt) for s in fresh if s.standing.vote > PROPOSING_VOTE])
+        last = len(ranked) - 1
+        quartiles = [ranked[index] for index in sorted({last // 4, last // 2, last - last // 4})] if ranked else []
+        for seed, blur in [(self.predicted, 0.0), *quartiles]:
+            rival = self._test(seed, blur)
+            if rival.score > best.score:
+                best = rival
+        return best
+
+    def slack(self, value: float) -> float:
+        """The variance that a move to `value` adds to every offset."""
+        move = square(value - self.predicted)
+        return COUPLING * COUPLING * move * (move / (move + LARGE_MOVE * LARGE_MOVE * self.floor))
+
+    def _test(self, seed: float, blur: float) -> Hypothesis:
+        """The hypothesis that the readings near `seed`, which has the variance `blur`, are true."""
+        bank, slack, found = self.bank, self.slack(seed), Hypothesis(seed)
+        backing = insistence = 0.0
+        for source in self.voters:
+            standing, value, variance = source.standing, source.aligned, source.doubt + slack
+            true = standing.vote * (1 - source.noise.spike_rate)
+            odds = true / (1 - true)
+            if source.is_fresh():
+                odds /= bank.wild(value, variance)
+                fits = odds * normal(value - seed, variance + blur) > 1
+                if fits:
+                    if found.believed:
+                        odds *= normal(value - found.value(), variance / standing.vote + found.noise())
+                    found.score += math.log(odds + TINY)
+                    found.pool.add(value - seed, variance, max(source.confidence(), TINY))
+                    found.believed.append(source)
+            else:  # an earlier reading is in the prediction already, so it only votes
+                odds *= bell(value - seed, variance + blur + (self.time - source.latest.time) * bank.growth)
+                found.score += math.log(1 + odds)
+                fits = odds > 1
+            backing += standing.vote * (1.0 if fits else -MAJORITY)
+            if fits:
+                insistence += standing.vote * source.dissent.insistence
+            if standing.voice:
+                rough = variance + square(ROUGHLY * source.health.limit) + square(source.health.excess)
+                odds = standing.voice / source.noise.spike_rate * bell(value - seed, rough)
+                found.score += math.log(1 + odds)
+                backing += standing.voice * (1.0 if odds > 1 else -MAJORITY)
+        if found.believed:
+            found.score += math.log(bank.density(found.value(), found.noise()))
+            if backing > -DOUBTFUL_VOTE:
+                found.score += insistence
+        return found
+
+    def teach(self, chosen: Hypothesis) -> None:
+        """Each fresh sensor learns from its error against all but its own reading. The bank has been updated."""
+        slack = self.slack(chosen.value())
+        for source in self.voters:
+            if source.is_fresh():
+                source.standing.is_believed = False
+        for source in chosen.believed:
+            source.standing.is_believed = True
+        for source in self.voters:
+            if source.is_fresh():
+                self._teach(source, slack)
+
+    def _teach(self, source: Source, slack: float) -> None:
+        bank, latest, offset, dissent = self.bank, source.latest, source.offset, source.dissent
+        is_believed, noise, rest = source.standing.is_believed, source.variance(), 1.0
+        if is_believed:
+            rest = max(LEAST_REST, 1 - bank.variance * source.confidence() / (source.doubt + slack))
+        error = (latest.value - offset.mean - bank.mean) / rest
+        own = noise + offset.variance
+        expected = own + square(1 + source.frame.slope) * bank.variance / rest
+        is_lone_spike = not is_believed and not dissent.run and error * error > SUDDEN * SUDDEN * expected
+        if latest.has_changed and latest.stated < 0 and not is_lone_spike:
+            source.noise.learn(error, expected, noise, source.standing.soundness)
+        if is_believed:
+            is_still = square(bank.mean - self.predicted) < STILL * STILL * own
+            source.noise.count_spikes(dissent.run if is_still else 0.0, latest.count)
+            offset.learn(error, expected, noise)
+            dissent.end()
+            return
+        dissent.refuse(error, expected, source.noise.spike_rate)
+        is_harmless = abs(latest.value - bank.mean - source.frame.base) < source.health.limit
+        is_gradual = dissent.leap < SUDDEN and len(self.voters) > 1
+        if dissent.persists() and (is_harmless or is_gradual):
+            offset.restart(offset.mean + error, expected)
+            dissent.end()

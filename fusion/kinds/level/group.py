@@ -1,0 +1,187 @@
+"""Sensors of one number that check each other. Each instant goes through the same stages, in `Group.step`."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, Final
+
+from fusion.engine.learners import apply_learner
+from fusion.engine.observation import Observation
+from fusion.filtering.angles import most_central, nearest_turn
+from fusion.kinds.level.association import ROUGHLY, Association
+from fusion.kinds.level.bank import Bank
+from fusion.kinds.level.consensus import Consensus, fix_gauge
+from fusion.kinds.level.diagnosis import Diagnosis, Discord
+from fusion.kinds.level.running import TINY, Ballot, clip, square
+from fusion.kinds.level.source import Source
+from fusion.trust.presence import TIMEOUT_PERIODS
+
+# A sensor that is only just out of line keeps this much of a vote, so that a verdict can be revised.
+VOICE: Final = 0.5
+# Instants closer than this, in seconds, are one as far as the signal's motion goes.
+SHORTEST_INTERVAL: Final = 1e-9
+
+
+@dataclass(slots=True)
+class Belief:
+    """What the group says as of `time`."""
+
+    time: float = -math.inf
+    value: float = 0.0
+    variance: float = math.inf
+    is_open: bool = False  # enough is known of the sensors to filter them
+    lowest: float = math.inf  # of all that has been read
+    highest: float = -math.inf
+    learner_mean: float = 0.0  # the belief of a learner other than Kalman's
+    learner_variance: float = math.inf
+
+
+@dataclass(slots=True)
+class GroupState:
+    belief: Belief = field(default_factory=Belief)
+    bank: Bank = field(default_factory=Bank)
+    discord: Discord = field(default_factory=Discord)
+
+
+class Group:
+    """`walk` is a declared variance per second, and `circle` an angle's whole turn or 0."""
+
+    def __init__(self, sources: list[Source], walk: float | None, learner: Any, circle: float) -> None:
+        self.sources, self.walk, self.learner, self.circle = sources, walk, learner, circle
+        self.by_name = {source.name: source for source in sources}
+        self.adopt(GroupState())
+
+    def adopt(self, state: GroupState) -> None:
+        self.belief, self.bank, self.discord = state.belief, state.bank, state.discord
+        self.roll()
+
+    def roll(self) -> None:
+        self.known = [source for source in self.sources if source.latest.count]
+        self.live = [source for source in self.known if source.standing.is_live]
+
+    def step(self, time: float, readings: list[Observation]) -> Consensus:
+        bank, belief = self.bank, self.belief
+        self._predict(time, readings)
+        self._hear(time, readings)
+        floor = self._take_votes(time)
+        voters = [source for source in self.live if not source.is_new()]
+        belief.is_open = 2 * len(voters) > len(self.live)
+        if belief.is_open:
+            self._filter(time, voters, floor)
+        else:
+            self._guess()
+        before = bank.mean
+        fix_gauge(bank, self.known, self.live, floor)
+        belief.learner_mean += bank.mean - before
+        bank.extent.learn(bank.mean, bank.innovation)
+        Diagnosis(time, bank, self.live, self.discord).run(clip(bank.mean, belief.lowest, belief.highest))
+        consensus = Consensus(time, bank, self.known, self.live, floor)
+        self._publish(time, consensus)
+        return consensus
+
+    def variance_at(self, time: float) -> float:
+        return self.belief.variance + self.bank.growth * (time - self.belief.time)
+
+    def _predict(self, time: float, readings: list[Observation]) -> None:
+        bank, belief = self.bank, self.belief
+        if not bank.filters:
+            values = [self.by_name[reading.sensor].corrected(_number(reading)) for reading in readings]
+            bank.restart(most_central(values, self.circle), TINY, self.walk)
+            return
+        mean, variance = bank.mean, bank.variance
+        bank.predict(max(time - belief.time, SHORTEST_INTERVAL), self.walk)
+        belief.learner_mean += bank.mean - mean
+        belief.learner_variance += max(0.0, bank.variance - variance)
+        for source in self.known:
+            source.offset.follow(source.frame.slope * (bank.mean - mean), 0.0)
+            source.latest.missed += 1
+
+    def _hear(self, time: float, readings: list[Observation]) -> None:
+        level, belief = self.bank.mean, self.belief
+        for reading in readings:
+            source, raw = self.by_name[reading.sensor], _number(reading)
+            value = nearest_turn(source.corrected(raw), level + source.offset.mean, self.circle)
+            change = abs(nearest_turn(value - source.latest.value, 0.0, self.circle))
+            change = source.hear(time, raw, value, change, reading.sd, reading.trust)
+            belief.lowest, belief.highest = min(belief.lowest, value), max(belief.highest, value)
+            source.noise.hear(change, source.latest.count, belief.highest - belief.lowest)
+            if change or source.latest.count == 1:
+                source.flatline.end(time, level)
+            self.discord.count(source)
+            if source.is_new():
+                source.offset.restart(value - level, source.variance() / source.latest.count)
+                source.health.baseline.guess(value - level)
+
+    def _take_votes(self, time: float) -> float:
+        """Settles who is there and what say each has. Returns the variance of all their readings pooled."""
+        soundest = strongest = TINY
+        for source in self.sources:
+            latest, member = source.latest, source.member
+            if source.deadband:
+                is_live = latest.count > 0 and time < member.presence.usable + member.timeout
+                if is_live and not source.is_fresh():
+                    source.hold(time)
+                    self.discord.count(source)
+            else:  # a silence that all shared takes nobody's vote
+                is_recent = time - latest.time <= member.timeout or latest.missed <= TIMEOUT_PERIODS
+                is_live = latest.count > 0 and is_recent and not member.presence.offline
+            source.standing.is_live = is_live or latest.time == time
+            if source.standing.is_live:
+                source.standing.soundness = source.soundness()
+                soundest = max(soundest, source.standing.soundness)
+                strongest = max(strongest, source.confidence())
+        self.roll()
+        precision = 0.0
+        for source in self.live:
+            standing, health = source.standing, source.health
+            standing.vote = max(source.confidence(), TINY) / strongest
+            standing.soundness /= soundest
+            standing.voice = 0.0
+            if (health.odds > 0 or health.is_named) and not source.flatline.is_stuck:
+                severity = (square(health.excess) + health.scatter) / (square(ROUGHLY * health.limit) + TINY)
+                standing.voice = VOICE * source.trust * (1 - standing.soundness) / (1 + severity)
+            precision += standing.vote / source.variance()
+        return 1 / precision
+
+    def _guess(self) -> None:
+        """Too little is known yet to filter, so the level is the plain median."""
+        values, noises = Ballot(), Ballot()
+        for source in self.live:
+            values.add(source.latest.value, source.standing.vote)
+            noises.add(source.variance(), 1.0)
+        level = values.median()
+        self.bank.restart(level, noises.median(), self.walk)
+        self.belief.learner_mean, self.belief.learner_variance = level, self.bank.variance
+        for source in self.live:
+            source.offset.restart(source.latest.value - level, source.offset.variance)
+            source.health.baseline.guess(source.latest.value - level)
+
+    def _filter(self, time: float, voters: list[Source], floor: float) -> None:
+        bank, belief = self.bank, self.belief
+        association = Association(time, bank, voters, floor)
+        chosen = association.choose()
+        if chosen.believed:
+            bank.update(chosen.value(), chosen.noise(), floor)
+            move, slack = bank.mean - association.predicted, association.slack(chosen.value())
+            for source in self.known:
+                source.offset.follow(source.frame.slope * move, slack if source.standing.is_live else 0.0)
+        if self.learner is not None:  # the bank still judges the sensors and predicts the motion
+            taken = [(source.aligned, source.doubt, source.confidence()) for source in chosen.believed]
+            belief.learner_mean, belief.learner_variance = apply_learner(
+                self.learner, belief.learner_mean, belief.learner_variance, taken
+            )
+        association.teach(chosen)
+
+    def _publish(self, time: float, consensus: Consensus) -> None:
+        bank, belief = self.bank, self.belief
+        if self.learner is not None or self.walk is not None:
+            consensus.rawness = 0.0  # the owner has said how to smooth
+        value, variance = consensus.moments()
+        if self.learner is not None:
+            value, variance = value + belief.learner_mean - bank.mean, variance - bank.variance + belief.learner_variance
+        belief.time, belief.variance = time, max(variance, 0.0)
+        belief.value = value if self.circle else clip(value, belief.lowest, belief.highest)
+
+
+def _number(reading: Observation) -> float:
+    assert isinstance(reading.value, float)
+    return reading.value

@@ -1,0 +1,57 @@
+"""A sensor's quick errors: its noise, its rounding, and the share of its readings that are wild."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Final
+
+from fusion.kinds.level.running import LONG, MEMORY, clip
+
+# Readings that give the first guess of the noise. The lower quartile of their changes survives wild ones.
+OPENING: Final = 9
+# A Gaussian's changes have their lower quartile at 0.45 standard deviations.
+SD_PER_QUARTILE: Final = 2.0
+# Huber's scale estimator: squared standard scores are clipped here, which leaves a Gaussian's with this mean.
+HUBER_CLIP: Final = 6.25
+HUBER_MEAN: Final = 0.97
+# A new sensor has earned no belief, and none is ever taken as perfect, or as more wrong than right.
+FIRST_SPIKE_RATE: Final = 0.15
+LEAST_SPIKE_RATE: Final = 0.005
+MOST_SPIKE_RATE: Final = 0.3
+# Rounding leaves at least this many steps in a sensor's range. A larger step is a switch between two states.
+LEAST_STEPS: Final = 10.0
+
+
+@dataclass(slots=True)
+class Noise:
+    variance: float = 0.0
+    changes: float = 0.0
+    step: float = 0.0  # the least change
+    grain: float = 0.0  # the part of it that is rounding
+    spike_rate: float = FIRST_SPIKE_RATE
+    opening: list[float] = field(default_factory=list)  # the first changes, in order of size
+
+    def hear(self, change: float, count: int, span: float) -> None:
+        """`span` is the width of all that has been read."""
+        if change:
+            self.changes += 1
+            self.step = min(self.step or math.inf, change)
+        self.grain = min(self.step, span / LEAST_STEPS)
+        if 1 < count <= OPENING:
+            self.opening = sorted([*self.opening, change])
+            guess = SD_PER_QUARTILE * self.opening[(len(self.opening) - 1) // 4]
+            self.variance = guess * guess
+        elif self.opening:
+            self.opening = []
+
+    def learn(self, error: float, expected: float, own: float, weight: float) -> None:
+        """One step of maximum likelihood. The error has the variance `expected`, of which `own` is this sensor's."""
+        pull = (min(error * error / expected, HUBER_CLIP) - HUBER_MEAN) / min(self.changes / 2 + 1, MEMORY)
+        self.variance = max(0.0, self.variance + weight * own * math.sqrt(own / expected) * pull)
+
+    def count_spikes(self, spikes: float, count: int) -> None:
+        """Takes one true reading, which came after so many wild ones."""
+        rate = self.spike_rate + (spikes - (1 + spikes) * self.spike_rate) / min(float(count), LONG)
+        self.spike_rate = clip(rate, LEAST_SPIKE_RATE, MOST_SPIKE_RATE)
+
+    def raise_to(self, least: float) -> None:
+        self.variance = max(self.variance, least)

@@ -1,0 +1,73 @@
+"""A running least-squares line that gives the reference from a reading and the covariates."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Final
+
+from fusion.kinds.level.baseline import SIGNIFICANT
+from fusion.kinds.level.running import LONG, TINY, clip, square
+
+# Comparisons that a calibration remembers. Sensors age, but a calibration must span their range.
+CALIBRATION_MEMORY: Final = 10 * LONG
+# A covariate's effect is shrunk as if this many comparisons had shown none.
+RIDGE: Final = 3.0
+# A covariate counts as no further from its usual value than this many standard deviations.
+COVARIATE_REACH: Final = 4.0
+# A quantity has ranged once its variance is this many times its noise's.
+RANGED: Final = 25.0
+# Successive residuals are alike, so a slope is taken as known no better than from this many independent ones.
+INDEPENDENT: Final = 30.0
+
+
+@dataclass(slots=True)
+class Line:
+    """The columns are the covariates, the reading and the reference."""
+
+    comparisons: float = 0.0
+    means: list[float] = field(default_factory=list)
+    covariance: list[list[float]] = field(default_factory=list)
+    effects: list[float] = field(default_factory=list)  # of the covariates
+    slope: float = 1.0
+    residual: float = 0.0  # its variance
+
+    def add(self, row: list[float], weight: float) -> None:
+        if not self.means:
+            self.means, self.covariance = list(row), [[0.0] * len(row) for _ in row]
+        self.comparisons += weight
+        rate = weight / min(self.comparisons, CALIBRATION_MEMORY)
+        gaps = [row[i] - self.means[i] for i in range(len(row))]
+        for i, gap in enumerate(gaps):
+            self.means[i] += rate * gap
+            line = self.covariance[i]
+            for j, other in enumerate(gaps):
+                line[j] = (1 - rate) * (line[j] + rate * gap * other)
+
+    def solve(self, noise: float, reference_noise: float, has_known_gain: bool) -> None:
+        """The slope stays 1 until the data show another: by a clear line, or by both having ranged without one."""
+        table, z = [list(line) for line in self.covariance], len(self.means) - 2
+        for i in range(z):  # Gauss-Jordan, which leaves the rest as they are with the covariates held fixed
+            divisor = table[i][i] + RIDGE / self.comparisons * self.covariance[i][i] + TINY
+            pivot = [entry / divisor for entry in table[i]]
+            for j, line in enumerate(table):
+                table[j] = pivot if j == i else [line[k] - line[i] * pivot[k] for k in range(len(line))]
+        zz, zy, yy = max(table[z][z], 0.0) + TINY, table[z][z + 1], max(table[z + 1][z + 1], 0.0)
+        fitted = zy / zz
+        t_squared = max(0.0, self.comparisons - z - 2) * fitted * zy / (max(0.0, yy - fitted * zy) + TINY)
+        is_clear = 1 - SIGNIFICANT / t_squared if t_squared > SIGNIFICANT else 0.0
+        have_ranged = zz / (zz + RANGED * noise) * yy / (yy + RANGED * reference_noise + TINY)
+        belief = 0.0 if has_known_gain else clip(2 * max(is_clear, have_ranged - 0.25), 0.0, 1.0)
+        self.slope = slope = belief * fitted + (1 - belief)
+        self.effects = [table[i][z + 1] - slope * table[i][z] for i in range(z)]
+        self.residual = max(0.0, yy - 2 * slope * zy + slope * slope * zz)
+
+    def at(self, reading: float, covariates: list[float]) -> float:
+        value = self.means[-1] + self.slope * (reading - self.means[-2])
+        for i, effect in enumerate(self.effects):
+            reach = COVARIATE_REACH * math.sqrt(self.covariance[i][i])
+            value += effect * clip(covariates[i] - self.means[i], -reach, reach)
+        return value
+
+    def extrapolation(self, reading: float) -> float:
+        """The variance that the slope's error adds, far from where the line was learned."""
+        unknown = self.residual / (min(self.comparisons, INDEPENDENT) * self.covariance[-2][-2] + TINY)
+        return min(unknown, 1.0 + square(self.slope)) * square(reading - self.means[-2])

@@ -1,0 +1,140 @@
+"""One sensor of a level: what its owner declared, and what has been learned of it."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Final
+
+from fusion.engine.estimator import Member
+from fusion.engine.observation import LARGEST_VALUE
+from fusion.engine.spec import Sensor
+from fusion.kinds.level.flatline import Flatline
+from fusion.kinds.level.health import Health
+from fusion.kinds.level.noise import OPENING, Noise
+from fusion.kinds.level.offset import Dissent, Offset
+from fusion.kinds.level.running import TINY, square
+from fusion.trust.repeats import rounding_variance
+
+# Two numbers that differ by less than this share are the same but for arithmetic, and no reading is more exact.
+PRECISION: Final = 1e-12
+# With its noise stated, a sensor needs only this many readings for a first guess of its offset.
+SHORT_OPENING: Final = 2
+
+
+@dataclass(slots=True)
+class Latest:
+    """The last reading, with the declared bias and gain removed."""
+
+    value: float = 0.0
+    raw: float = 0.0
+    time: float = -math.inf
+    previous_time: float = -math.inf
+    count: int = 0
+    missed: int = 0  # instants since
+    trust: float = 1.0
+    stated: float = -1.0  # the variance that it came with, if not negative
+    has_changed: bool = False
+    is_held: bool = False  # it was not sent again, but the sensor's silence means the same
+
+
+@dataclass(slots=True)
+class Standing:
+    """A sensor's say at the last instant."""
+
+    is_live: bool = False
+    is_believed: bool = True  # its last reading was taken as true
+    soundness: float = 1.0  # the chance that it is sound, given that some sensor is
+    vote: float = 1.0  # that times its trust, as a share of the greatest
+    voice: float = 0.0  # the vote that it keeps while it is only just out of line
+    heard: float = 0.0  # the group's counts of readings and of changes, when it last spoke
+    moved: float = 0.0
+
+
+@dataclass(slots=True)
+class Frame:
+    """The baseline's error at the present level, and gain − 1, both relative to the group."""
+
+    base: float = 0.0
+    slope: float = 0.0
+
+
+@dataclass(slots=True)
+class Track:
+    latest: Latest = field(default_factory=Latest)
+    standing: Standing = field(default_factory=Standing)
+    noise: Noise = field(default_factory=Noise)
+    offset: Offset = field(default_factory=Offset)
+    dissent: Dissent = field(default_factory=Dissent)
+    frame: Frame = field(default_factory=Frame)
+    flatline: Flatline = field(default_factory=Flatline)
+    health: Health = field(default_factory=Health)
+
+
+class Source:
+    def __init__(self, member: Member, sensor: Sensor, trust: float, is_angle: bool) -> None:
+        self.name, self.member = member.name, member
+        self.trust = trust if sensor.trust is None else sensor.trust
+        self.bias, self.gain = sensor.bias or 0.0, sensor.gain or 1.0
+        self.declared = -1.0 if sensor.noise is None else self._variance_of(sensor.noise)
+        self.accuracy, self.tolerance = sensor.accuracy or 0.0, sensor.tolerance or 0.0
+        self.deadband = (sensor.deadband or 0.0) / self.gain
+        self.resolution = (sensor.resolution or 0.0) / self.gain
+        self.is_anchor = sensor.bias is not None
+        self.is_angle = is_angle
+        self.has_known_gain = sensor.gain is not None or is_angle
+        # The last reading as one of the signal, and its variance: worked out anew in each instant.
+        self.aligned = self.doubt = 0.0
+        self.adopt(Track())
+
+    def adopt(self, track: Track) -> None:
+        self.track = track
+        self.latest, self.standing, self.noise, self.offset = track.latest, track.standing, track.noise, track.offset
+        self.dissent, self.frame, self.flatline, self.health = track.dissent, track.frame, track.flatline, track.health
+
+    def corrected(self, raw: float) -> float:
+        return max(-LARGEST_VALUE, min(LARGEST_VALUE, (raw - self.bias) / self.gain))
+
+    def hear(self, time: float, raw: float, value: float, change: float, sd: float | None, trust: float) -> float:
+        """Returns the size of the change, if there is one."""
+        latest = self.latest
+        latest.has_changed = latest.count > 0 and change > PRECISION * abs(value)
+        latest.value, latest.raw, latest.trust = value, raw, trust
+        latest.previous_time, latest.time = latest.time, time
+        latest.stated = self.declared if sd is None else self._variance_of(sd)
+        latest.count, latest.missed, latest.is_held = latest.count + 1, 0, False
+        return change if latest.has_changed else 0.0
+
+    def hold(self, time: float) -> None:
+        latest = self.latest
+        latest.previous_time, latest.time = latest.time, time
+        latest.count, latest.missed, latest.is_held, latest.has_changed = latest.count + 1, 0, True, False
+
+    def is_new(self) -> bool:
+        return self.latest.count <= (OPENING if self.latest.stated < 0 else SHORT_OPENING)
+
+    def is_fresh(self) -> bool:
+        return self.latest.missed == 0
+
+    def step(self) -> float:
+        """The least difference that the sensor can show."""
+        return max(self.resolution or self.noise.step, self.deadband)
+
+    def variance(self) -> float:
+        """That of the last reading's noise."""
+        latest = self.latest
+        if latest.stated >= 0:
+            variance = max(latest.stated, rounding_variance(self.resolution))
+        else:
+            variance = self.noise.variance + rounding_variance(self.resolution or self.noise.grain)
+        if latest.is_held:
+            variance += rounding_variance(2 * self.deadband)
+        return variance + square(PRECISION * latest.value) + TINY
+
+    def soundness(self) -> float:
+        return 1 / (1 + self.health.fault_odds() + self.flatline.odds())
+
+    def confidence(self) -> float:
+        """The β of a reading that is taken as true."""
+        return self.trust * self.latest.trust * self.standing.soundness
+
+    def _variance_of(self, sd: float) -> float:
+        return square(min(sd / self.gain, LARGEST_VALUE))
