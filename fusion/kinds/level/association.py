@@ -21,6 +21,7 @@ SUDDEN: Final = 12.0
 # Insistence counts only where there are this many votes for it to each against, give or take a sensor in doubt.
 MAJORITY: Final = 2.0
 DOUBTFUL_VOTE: Final = 0.25
+LEAP: Final = 10.0
 # A sensor with less of a vote than this proposes no hypothesis.
 PROPOSING_VOTE: Final = 0.1
 # A sensor that is set aside shows where the signal is to within this many of its limits.
@@ -37,6 +38,7 @@ class Hypothesis:
         self.believed: list[Source] = []
         self.pool = Information()
         self.score = 0.0
+        self.is_backed = False
 
     def value(self) -> float:
         return self.origin + self.pool.mean() if self.believed else self.origin
@@ -72,7 +74,8 @@ class Association:
         quartiles = [ranked[index] for index in sorted({last // 4, last // 2, last - last // 4})] if ranked else []
         for seed, blur in [(self.predicted, 0.0), *quartiles]:
             rival = self._test(seed, blur)
-            if rival.score > best.score:
+            is_jump = square(seed - self.predicted) > LEAP * LEAP * (self.bank.innovation + self.bank.variance + blur)
+            if rival.score > best.score and (rival.is_backed or not is_jump or not best.believed):
                 best = rival
         return best
 
@@ -112,7 +115,8 @@ class Association:
                 backing += standing.voice * (1.0 if odds > 1 else -MAJORITY)
         if found.believed:
             found.score += math.log(bank.density(found.value(), found.noise()))
-            if backing > -DOUBTFUL_VOTE:
+            found.is_backed = backing > -DOUBTFUL_VOTE
+            if found.is_backed:
                 found.score += insistence
         return found
 

@@ -12,9 +12,12 @@ from fusion.kinds.level.running import LONG, MEMORY, RECENT, TINY, clip, normal,
 WALKS: Final = tuple(math.pow(4.0, power) for power in range(-6, 3))
 TRENDS: Final = tuple(math.pow(6.0, power) for power in range(-8, 1))
 # The chance that the dynamics change in one instant.
-SWITCH: Final = 2e-3
+SWITCH: Final = 5e-4
 # The chance that the signal jumps in one instant. It is below a spike's, so one reading alone is not believed.
 JUMP: Final = 1e-3
+IM = 60.0
+DAMP = 60.0
+NU = 4.0
 # A wild reading lands anywhere in the signal's range, or within this many standard deviations of the noise.
 WILD_WIDTH: Final = 10.0
 # One innovation counts as no more than this many standard deviations, so a step does not end the smoothing.
@@ -46,14 +49,15 @@ class Extent:
     trail: float = 0.0  # where it was just now
     seen: float = 0.0
 
-    def learn(self, level: float, innovation: float) -> None:
+    def learn(self, level: float, innovation: float, widest: float) -> None:
+        """`widest` bounds the spread of an angle, whose whole turns do not count."""
         self.seen += 1
         if self.seen == 1:
             self.centre = self.trail = level
         reach, rate = LARGEST_EXCURSION * math.sqrt(self.spread + innovation), 1 / self.seen
         gap = clip(level - self.centre, -reach, reach)
         self.centre += rate * gap
-        self.spread += rate * ((1 - rate) * gap * gap - self.spread)
+        self.spread = min(widest, self.spread + rate * ((1 - rate) * gap * gap - self.spread))
         self.trail += (level - self.trail) / RECENT
 
 
@@ -82,8 +86,8 @@ class Bank:
         self.instants += 1
         self.interval += (elapsed - self.interval) / min(self.instants, LONG)
         steps = elapsed / self.interval
-        kept = math.exp(-steps / MEMORY)  # of a rate, since no trend lasts for ever
-        reach, newcomer = MEMORY * (1 - kept) * self.interval, SWITCH / len(self.filters)
+        kept = math.exp(-steps / DAMP)  # of a rate, since no trend lasts for ever
+        reach, newcomer = DAMP * (1 - kept) * self.interval, SWITCH / len(self.filters)
         grown = 0.0
         for model in self.filters:
             model.weight = (1 - SWITCH) * model.weight + newcomer
@@ -117,13 +121,19 @@ class Bank:
             total += model.weight * normal(value - model.level, model.p00 + noise)
         return total
 
-    def update(self, value: float, noise: float, least_innovation: float) -> None:
+    def update(self, value: float, noise: float, least_innovation: float, has_tails: bool) -> None:
         """Each filter merges its Kalman update with a restart at the value. Its weight follows Bayes' rule."""
         jump, surprise, total = self._jump(value, noise), square(value - self.mean), 0.0
         for model in self.filters:
-            fit = normal(value - model.level, model.p00 + noise)
+            expected, widened = model.p00 + noise, noise
+            if has_tails and NU:
+                base = 1 + square(value - model.level) / (NU * expected)
+                fit = 0.38 / math.sqrt(expected) * math.pow(base, -(NU + 1) / 2)
+                widened = noise * max(1.0, base * NU / (NU + 1))
+            else:
+                fit = normal(value - model.level, expected)
             level, rate, p00, p01, p11 = kalman_update_trend(
-                model.level, model.rate, model.p00, model.p01, model.p11, value, noise
+                model.level, model.rate, model.p00, model.p01, model.p11, value, widened
             )
             stays, gap = fit / (fit + jump), value - level
             model.level, model.rate = value - stays * gap, stays * rate
@@ -135,7 +145,7 @@ class Bank:
             model.weight /= total
         self._collapse()
         surprise = min(surprise, square(LARGEST_INNOVATION) * self.innovation)
-        self.innovation += (surprise - self.innovation) / clip(self.instants, 1.0, MEMORY)
+        self.innovation += (surprise - self.innovation) / clip(self.instants, 1.0, IM)
         self.innovation = max(least_innovation, self.innovation)
 
     def shift(self, by: float) -> None:

@@ -170,6 +170,6 @@ class Calibrator:
 
 
 LEARN_SOUND = 0
-REPOOL = 1
+REPOOL = 0
 POWER = 1.0
-RAW = 0
+RAW = 1

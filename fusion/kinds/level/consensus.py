@@ -11,9 +11,12 @@ from fusion.kinds.level.source import Source
 # The middle share of the votes that the published value averages: all of the median sensor of three.
 PUBLISHED_BAND: Final = 1 / 3
 # Once the signal's variance for each instant is well above this share of the noise's, smoothing is no use.
-PLAIN: Final = 0.2
+PLAIN: Final = 0.6
 # The share of the offsets' variance that is taken as common to all sensors, so that no averaging removes it.
 SHARED: Final = 0.5
+CAUCHY = 2.0
+DOUBT = 16.0
+SC = 1.0
 # A declared accuracy changes a vote by at most this factor, which leaves room in a sum of votes.
 MOST_ACCURATE: Final = 1e6
 
@@ -50,7 +53,11 @@ class Consensus:
     def __init__(self, time: float, bank: Bank, known: list[Source], live: list[Source], floor: float) -> None:
         self.time, self.bank, self.known, self.live = time, bank, known, live
         motion = bank.growth * bank.interval
-        self.rawness = square(square(motion / (motion + PLAIN * floor)))
+        gaps = Ballot()
+        for source in live:
+            gaps.add(source.offset.mean, source.standing.vote)
+        quick = floor * floor / (floor + SC * gaps.scatter(0.0))
+        self.rawness = square(square(motion / (motion + PLAIN * quick + TINY)))
         self.round = math.inf  # readings since then are as recent as the fresh ones allow
         self.is_lost = len(live) > 1  # no sound sensor was believed, so the filter knows no better than they
         for source in live:
@@ -72,6 +79,7 @@ class Consensus:
         """A sensor that is away or set aside stands at its base, so that the value does not jump."""
         has_anchor = any([source.is_anchor for source in self.known])
         views, offsets = Ballot(), Ballot()
+        rows = []
         for source in self.live:
             offsets.add(source.offset.mean - (source.frame.base if has_anchor else 0.0), source.standing.vote)
         scatter, declared = offsets.scatter(0.0), 0.0
@@ -85,6 +93,17 @@ class Consensus:
                 vote *= min(MOST_ACCURATE, (scatter + self.bank.variance) / (square(source.accuracy) + TINY))
                 declared += square(vote * source.accuracy)
             views.add(wander if has_anchor else base + wander, vote)
+            rows.append((wander if has_anchor else base + wander, vote, source.variance() / min(source.latest.count, 600)))
         shift = views.median(PUBLISHED_BAND)
+        if CAUCHY:
+            gaps = Ballot()
+            for view, vote, doubt in rows:
+                gaps.add(square(view - shift), vote)
+            between, total, pulled = gaps.median(), 0.0, 0.0
+            for view, vote, doubt in rows:
+                weight = vote / (CAUCHY * (between + DOUBT * doubt) + square(view - shift) + TINY)
+                total += weight
+                pulled += weight * (view - shift)
+            shift += pulled / total
         variance = self.bank.variance + SHARED * scatter + declared / (square(views.total) + TINY)
         return self.bank.mean + shift, variance

@@ -57,7 +57,7 @@ class Diagnosis:
 
     def __init__(self, time: float, bank: Bank, live: list[Source], discord: Discord) -> None:
         self.time, self.bank, self.live, self.discord = time, bank, live, discord
-        wanders, habits, bases = Ballot(), Ballot(), Ballot()
+        wanders, habits, bases, steps = Ballot(), Ballot(), Ballot(), Ballot()
         noise = self.tolerance = 0.0
         for source in live:
             vote = source.standing.vote
@@ -65,13 +65,14 @@ class Diagnosis:
             wanders.add(square(source.health.excess), 2 * source.standing.voice)
             habits.add(source.health.baseline.fast.ee + rounding_variance(source.step()), vote)
             bases.add(square(source.frame.base), vote)
+            steps.add(min(source.step(), max(source.noise.grain, source.resolution, source.deadband)), vote)
             noise += vote * source.variance()
             self.tolerance = max(self.tolerance, source.tolerance)
         self.votes = habits.total
         self.material = material(bank)
         self.noise = SIGMAS * SIGMAS * noise / self.votes
         self.peers = PEERS * PEERS * wanders.median() if len(live) > 2 else 0.0
-        self.habit = habits.median()
+        self.habit, self.step = habits.median(), steps.median()
         self.furthest = FAR * math.sqrt(self.material + self.habit + bases.median())
 
     def run(self, level: float) -> None:
@@ -99,7 +100,7 @@ class Diagnosis:
         # One peer cannot outvote a sensor that has kept to its own course.
         is_judged = others > HALF
         is_tied = HALF < others < 1 + HALF and standing.is_believed and health.odds < 0
-        allowed = self.material + (self.noise if is_tied else self.peers) + STEPS * square(source.step())
+        allowed = self.material + (self.noise if is_tied else self.peers) + STEPS * square(max(source.step(), self.step))
         base = clip(source.frame.base, -self.furthest, self.furthest)
         tolerance = self.tolerance / 2 if is_tied else source.tolerance
         ratio = health.measure(error, base, allowed, FAR * FAR * self.habit, tolerance)

@@ -10,10 +10,11 @@ from fusion.filtering.angles import most_central, nearest_turn
 from fusion.kinds.level.association import ROUGHLY, Association
 from fusion.kinds.level.bank import Bank
 from fusion.kinds.level.consensus import Consensus, fix_gauge
-from fusion.kinds.level.diagnosis import Diagnosis, Discord
+from fusion.kinds.level.diagnosis import HALF, Diagnosis, Discord
 from fusion.kinds.level.running import TINY, Ballot, clip, square
 from fusion.kinds.level.source import Source
 from fusion.trust.presence import TIMEOUT_PERIODS
+from fusion.trust.repeats import rounding_variance
 
 # A sensor that is only just out of line keeps this much of a vote, so that a verdict can be revised.
 VOICE: Final = 0.5
@@ -72,7 +73,7 @@ class Group:
         before = bank.mean
         fix_gauge(bank, self.known, self.live, floor)
         belief.learner_mean += bank.mean - before
-        bank.extent.learn(bank.mean, bank.innovation)
+        bank.extent.learn(bank.mean, bank.innovation, rounding_variance(self.circle) or math.inf)
         Diagnosis(time, bank, self.live, self.discord).run(clip(bank.mean, belief.lowest, belief.highest))
         consensus = Consensus(time, bank, self.known, self.live, floor)
         self._publish(time, consensus)
@@ -97,9 +98,10 @@ class Group:
 
     def _hear(self, time: float, readings: list[Observation]) -> None:
         level, belief = self.bank.mean, self.belief
+        heading = self._heading(readings) if self.circle else level
         for reading in readings:
             source, raw = self.by_name[reading.sensor], _number(reading)
-            value = nearest_turn(source.corrected(raw), level + source.offset.mean, self.circle)
+            value = nearest_turn(source.corrected(raw), heading + source.frame.base, self.circle)
             change = abs(nearest_turn(value - source.latest.value, 0.0, self.circle))
             change = source.hear(time, raw, value, change, reading.sd, reading.trust)
             belief.lowest, belief.highest = min(belief.lowest, value), max(belief.highest, value)
@@ -110,6 +112,12 @@ class Group:
             if source.is_new():
                 source.offset.restart(value - level, source.variance() / source.latest.count)
                 source.health.baseline.guess(value - level)
+
+    def _heading(self, readings: list[Observation]) -> float:
+        """Where to unwind angles from, so that sound sensors which agree are on the same turn."""
+        heard = [(self.by_name[reading.sensor], _number(reading)) for reading in readings]
+        sound = [s.corrected(raw) - s.frame.base for s, raw in heard if s.standing.soundness > HALF]
+        return nearest_turn(most_central(sound or [self.bank.mean], self.circle), self.bank.mean, self.circle)
 
     def _take_votes(self, time: float) -> float:
         """Settles who is there and what say each has. Returns the variance of all their readings pooled."""
@@ -160,7 +168,7 @@ class Group:
         association = Association(time, bank, voters, floor)
         chosen = association.choose()
         if chosen.believed:
-            bank.update(chosen.value(), chosen.noise(), floor)
+            bank.update(chosen.value(), chosen.noise(), floor, len(voters) == 1)
             move, slack = bank.mean - association.predicted, association.slack(chosen.value())
             for source in self.known:
                 source.offset.follow(source.frame.slope * move, slack if source.standing.is_live else 0.0)

@@ -18,7 +18,7 @@ SIGMAS: Final = 3.0
 CEILING: Final = 10.0
 EVIDENCE: Final = 2.0
 # A sensor that has only just been cleared of a fault needs this many times as long to be cleared of the next.
-RELAPSE: Final = 4.0
+RELAPSE: Final = 1.0
 # The baseline's offset learns at half speed at a fifth of the limit, so that a slow drift does not become normal.
 WARY: Final = 25.0
 # One reading moves a mean as if it were at most this many limits away.

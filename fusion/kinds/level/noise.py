@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Final
 
-from fusion.kinds.level.running import LONG, MEMORY, clip
+from fusion.kinds.level.running import LONG, MEMORY, RECENT, clip
 
 # Readings that give the first guess of the noise. The lower quartile of their changes survives wild ones.
 OPENING: Final = 9
@@ -13,6 +13,10 @@ SD_PER_QUARTILE: Final = 2.0
 # Huber's scale estimator: squared standard scores are clipped here, which leaves a Gaussian's with this mean.
 HUBER_CLIP: Final = 6.25
 HUBER_MEAN: Final = 0.97
+NM = 60.0
+LOWT = -0.8
+HIGHT = 2.5
+FAST = 0.3
 # A new sensor has earned no belief, and none is ever taken as perfect, or as more wrong than right.
 FIRST_SPIKE_RATE: Final = 0.15
 LEAST_SPIKE_RATE: Final = 0.005
@@ -25,6 +29,7 @@ LEAST_STEPS: Final = 10.0
 class Noise:
     variance: float = 0.0
     changes: float = 0.0
+    trend: float = 0.0
     step: float = 0.0  # the least change
     grain: float = 0.0  # the part of it that is rounding
     spike_rate: float = FIRST_SPIKE_RATE
@@ -45,8 +50,12 @@ class Noise:
 
     def learn(self, error: float, expected: float, own: float, weight: float) -> None:
         """One step of maximum likelihood. The error has the variance `expected`, of which `own` is this sensor's."""
-        pull = (min(error * error / expected, HUBER_CLIP) - HUBER_MEAN) / min(self.changes / 2 + 1, MEMORY)
-        self.variance = max(0.0, self.variance + weight * own * math.sqrt(own / expected) * pull)
+        pull = min(error * error / expected, HUBER_CLIP) - HUBER_MEAN
+        self.trend += (pull - self.trend) / RECENT
+        rate = 1 / min(self.changes / 2 + 1, NM)
+        if not LOWT < self.trend < HIGHT:
+            rate = max(rate, FAST)
+        self.variance = max(0.0, self.variance + weight * own * math.sqrt(own / expected) * pull * rate)
 
     def count_spikes(self, spikes: float, count: int) -> None:
         """Takes one true reading, which came after so many wild ones."""
