@@ -9,7 +9,7 @@ from fusion.kinds.level.running import TINY, Ballot, bell, normal, square
 from fusion.kinds.level.source import Source
 
 # No learned noise is below the median sensor's by more than this factor, since such precision cannot be verified.
-BEST: Final = 10.0
+BEST: Final = 6.0
 # Sensors may differ by this share of a large move, through gain, lag or placement.
 COUPLING: Final = 0.1
 # A move is large beyond this many standard deviations of the pooled noise.
@@ -82,7 +82,7 @@ class Association:
     def slack(self, value: float) -> float:
         """The variance that a move to `value` adds to every offset."""
         move = square(value - self.predicted)
-        return COUPLING * COUPLING * move * (move / (move + LARGE_MOVE * LARGE_MOVE * self.floor))
+        return COUPLING * COUPLING * move * square(move / (move + LARGE_MOVE * LARGE_MOVE * self.floor))
 
     def _test(self, seed: float, blur: float) -> Hypothesis:
         """The hypothesis that the readings near `seed`, which has the variance `blur`, are true."""

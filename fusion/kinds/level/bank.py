@@ -14,8 +14,8 @@ TRENDS: Final = tuple(math.pow(6.0, power) for power in range(-8, 1))
 # The chance that the dynamics change in one instant.
 SWITCH: Final = 5e-4
 # The chance that the signal jumps in one instant. It is below a spike's, so one reading alone is not believed.
-JUMP: Final = 1e-3
-IM = 60.0
+JUMP: Final = 3e-4
+IM = 200.0
 DAMP = 60.0
 NU = 4.0
 # A wild reading lands anywhere in the signal's range, or within this many standard deviations of the noise.
@@ -47,17 +47,21 @@ class Extent:
     centre: float = 0.0
     spread: float = 0.0  # its variance about `centre`
     trail: float = 0.0  # where it was just now
+    last: float = 0.0
+    change: float = 0.0  # its mean square, from one instant to the next
     seen: float = 0.0
 
     def learn(self, level: float, innovation: float, widest: float) -> None:
         """`widest` bounds the spread of an angle, whose whole turns do not count."""
         self.seen += 1
         if self.seen == 1:
-            self.centre = self.trail = level
+            self.centre = self.trail = self.last = level
         reach, rate = LARGEST_EXCURSION * math.sqrt(self.spread + innovation), 1 / self.seen
         gap = clip(level - self.centre, -reach, reach)
         self.centre += rate * gap
         self.spread = min(widest, self.spread + rate * ((1 - rate) * gap * gap - self.spread))
+        self.change += (square(clip(level - self.last, -reach, reach)) - self.change) / min(self.seen, LONG)
+        self.last = level
         self.trail += (level - self.trail) / RECENT
 
 

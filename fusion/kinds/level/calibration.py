@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass, field
 from typing import Final
 
-from fusion.kinds.level.consensus import Consensus
 from fusion.kinds.level.diagnosis import HALF, STEPS, material
 from fusion.kinds.level.group import Group
 from fusion.kinds.level.health import GRACE, Health
@@ -161,7 +160,7 @@ class Calibrator:
         return values.median(CALIBRATED_BAND), doubts.median() + self.sensors.bank.variance * 0
 
     def _reading(self, source: Source, consensus: Consensus) -> float:
-        smooth = self.sensors.bank.mean + consensus.view(source)
+        smooth = self.sensors.bank.mean + source.standing.view
         if source.standing.soundness < HALF:
             return source.latest.value
         if RAW and source.is_fresh() and (source.standing.is_believed or len(self.sensors.live) > 2):

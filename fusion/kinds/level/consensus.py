@@ -5,19 +5,22 @@ from typing import Final
 
 from fusion.kinds.level.bank import Bank
 from fusion.kinds.level.diagnosis import HALF
-from fusion.kinds.level.running import TINY, Ballot, square
+from fusion.kinds.level.running import LONG, TINY, Ballot, bell, square
 from fusion.kinds.level.source import Source
 
-# The middle share of the votes that the published value averages: all of the median sensor of three.
-PUBLISHED_BAND: Final = 1 / 3
+# The middle share of the votes from which the pool starts: all of the median sensor of three.
+POOL_BAND: Final = 1 / 3
+# A view has half its weight at this many times the median view's squared distance from there (Cauchy's weight).
+POOL_WIDTH: Final = 2.0
+# Views within this many standard errors of each other cannot be told apart, and are weighed by their precision.
+STANDARD_ERRORS: Final = 10.0
 # Once the signal's variance for each instant is well above this share of the noise's, smoothing is no use.
 PLAIN: Final = 0.6
-# The share of the offsets' variance that is taken as common to all sensors, so that no averaging removes it.
+# One of two sensors may be right alone about a change of up to this many of the signal's usual ones.
+CREDIBLE: Final = 10.0
+# The share of the views' variance that is taken as common to all sensors, so that no averaging removes it.
 SHARED: Final = 0.5
-CAUCHY = 2.0
-DOUBT = 16.0
-SC = 1.0
-# A declared accuracy changes a vote by at most this factor, which leaves room in a sum of votes.
+# A declared accuracy raises a vote by at most this factor, which leaves room in a sum of votes.
 MOST_ACCURATE: Final = 1e6
 
 
@@ -47,63 +50,59 @@ def fix_gauge(bank: Bank, known: list[Source], live: list[Source], floor: float)
     bank.shift(by)
 
 
-class Consensus:
-    """Each sensor's view of the level, and the value and variance that they come to."""
+def take_views(time: float, bank: Bank, live: list[Source], floor: float, may_be_raw: bool) -> None:
+    """A sensor's view of the level is its offset, and as much of its last reading as smoothing would lose."""
+    offsets = Ballot()
+    since = math.inf  # readings from then on are as recent as the fresh ones allow
+    is_lost = len(live) > 1  # no sound sensor was believed, so the filter knows no better than they do
+    for source in live:
+        offsets.add(source.offset.mean, source.standing.vote)
+        if source.is_fresh():
+            since = min(since, source.latest.previous_time)
+        if source.standing.is_believed and source.standing.vote > HALF:
+            is_lost = False
+    # Smoothing removes only the quick part of the errors.
+    quick, motion = floor * (floor / (floor + offsets.scatter(0.0))), bank.growth * bank.interval
+    rawness = square(square(motion / (motion + PLAIN * quick + TINY))) if may_be_raw else 0.0
+    is_pair = 1 + HALF < offsets.total < 2 + HALF
+    for source in live:
+        latest, standing, offset = source.latest, source.standing, source.offset.mean
+        residual = latest.value + bank.rate * (time - latest.time) - bank.mean - offset
+        share = rawness if latest.time >= since else 0.0
+        if not (standing.is_believed or is_lost):
+            share *= bell(residual, CREDIBLE * CREDIBLE * bank.extent.change + TINY) if is_pair else 0.0
+        standing.view = offset + share * residual
 
-    def __init__(self, time: float, bank: Bank, known: list[Source], live: list[Source], floor: float) -> None:
-        self.time, self.bank, self.known, self.live = time, bank, known, live
-        motion = bank.growth * bank.interval
-        gaps = Ballot()
-        for source in live:
-            gaps.add(source.offset.mean, source.standing.vote)
-        quick = floor * floor / (floor + SC * gaps.scatter(0.0))
-        self.rawness = square(square(motion / (motion + PLAIN * quick + TINY)))
-        self.round = math.inf  # readings since then are as recent as the fresh ones allow
-        self.is_lost = len(live) > 1  # no sound sensor was believed, so the filter knows no better than they
-        for source in live:
-            if source.is_fresh():
-                self.round = min(self.round, source.latest.previous_time)
-            if source.standing.is_believed and source.standing.vote > HALF:
-                self.is_lost = False
 
-    def view(self, source: Source) -> float:
-        """Its offset, and as much of its last reading as smoothing would lose."""
-        latest, offset = source.latest, source.offset.mean
-        if latest.time < self.round or not (source.standing.is_believed or self.is_lost):
-            return offset
-        return offset + self.rawness * (
-            latest.value + self.bank.rate * (self.time - latest.time) - self.bank.mean - offset
-        )
-
-    def moments(self) -> tuple[float, float]:
-        """A sensor that is away or set aside stands at its base, so that the value does not jump."""
-        has_anchor = any([source.is_anchor for source in self.known])
-        views, offsets = Ballot(), Ballot()
-        rows = []
-        for source in self.live:
-            offsets.add(source.offset.mean - (source.frame.base if has_anchor else 0.0), source.standing.vote)
-        scatter, declared = offsets.scatter(0.0), 0.0
-        for source in self.known:
-            standing, base = source.standing, source.frame.base
-            wander = (self.view(source) - base) * standing.soundness if standing.is_live else 0.0
-            vote = source.trust * source.latest.trust
-            if source.health.is_named and abs(base) > source.health.limit:
-                vote *= standing.soundness
-            if source.accuracy:
-                vote *= min(MOST_ACCURATE, (scatter + self.bank.variance) / (square(source.accuracy) + TINY))
-                declared += square(vote * source.accuracy)
-            views.add(wander if has_anchor else base + wander, vote)
-            rows.append((wander if has_anchor else base + wander, vote, source.variance() / min(source.latest.count, 600)))
-        shift = views.median(PUBLISHED_BAND)
-        if CAUCHY:
-            gaps = Ballot()
-            for view, vote, doubt in rows:
-                gaps.add(square(view - shift), vote)
-            between, total, pulled = gaps.median(), 0.0, 0.0
-            for view, vote, doubt in rows:
-                weight = vote / (CAUCHY * (between + DOUBT * doubt) + square(view - shift) + TINY)
-                total += weight
-                pulled += weight * (view - shift)
-            shift += pulled / total
-        variance = self.bank.variance + SHARED * scatter + declared / (square(views.total) + TINY)
-        return self.bank.mean + shift, variance
+def pool(bank: Bank, known: list[Source]) -> tuple[float, float]:
+    """The level that the views come to, less the filter's, and the variance that their errors add."""
+    has_anchor = any([source.is_anchor for source in known])
+    present, views, gaps = Ballot(), Ballot(), Ballot()
+    for source in known:
+        if source.standing.is_live:
+            present.add(source.standing.view - (source.frame.base if has_anchor else 0.0), source.standing.vote)
+    scatter = present.scatter(0.0)
+    for source in known:
+        standing, base = source.standing, source.frame.base
+        # One that is away or set aside stands at its base, so that the value does not jump.
+        wander = (standing.view - base) * standing.soundness if standing.is_live else 0.0
+        source.pooled, source.weight = wander if has_anchor else base + wander, source.trust * source.latest.trust
+        if source.health.is_named and abs(base) > source.health.limit:
+            source.weight *= standing.soundness
+        if source.accuracy:
+            source.weight *= min(MOST_ACCURATE, (scatter + bank.variance) / (square(source.accuracy) + TINY))
+        source.weight = max(source.weight, TINY)
+        views.add(source.pooled, source.weight)
+    centre = views.median(POOL_BAND)
+    for source in known:
+        gaps.add(square(source.pooled - centre), source.weight)
+    between, unit = gaps.median(), scatter + bank.variance + TINY
+    total = pull = declared = 0.0
+    for source in known:
+        error = STANDARD_ERRORS * STANDARD_ERRORS * source.variance() / min(float(source.latest.count), LONG)
+        gap = source.pooled - centre
+        weight = source.weight / views.total * unit / (POOL_WIDTH * (between + error) + gap * gap + TINY * unit) + TINY
+        total += weight
+        pull += (gap - pull) * (weight / total)
+        declared += square(source.weight / views.total * source.accuracy)
+    return centre + pull, SHARED * scatter + declared

@@ -9,7 +9,7 @@ from fusion.engine.observation import Observation
 from fusion.filtering.angles import most_central, nearest_turn
 from fusion.kinds.level.association import ROUGHLY, Association
 from fusion.kinds.level.bank import Bank
-from fusion.kinds.level.consensus import Consensus, fix_gauge
+from fusion.kinds.level.consensus import fix_gauge, pool, take_views
 from fusion.kinds.level.diagnosis import HALF, Diagnosis, Discord
 from fusion.kinds.level.running import TINY, Ballot, clip, square
 from fusion.kinds.level.source import Source
@@ -59,7 +59,7 @@ class Group:
         self.known = [source for source in self.sources if source.latest.count]
         self.live = [source for source in self.known if source.standing.is_live]
 
-    def step(self, time: float, readings: list[Observation]) -> Consensus:
+    def step(self, time: float, readings: list[Observation]) -> None:
         bank, belief = self.bank, self.belief
         self._predict(time, readings)
         self._hear(time, readings)
@@ -75,9 +75,9 @@ class Group:
         belief.learner_mean += bank.mean - before
         bank.extent.learn(bank.mean, bank.innovation, rounding_variance(self.circle) or math.inf)
         Diagnosis(time, bank, self.live, self.discord).run(clip(bank.mean, belief.lowest, belief.highest))
-        consensus = Consensus(time, bank, self.known, self.live, floor)
-        self._publish(time, consensus)
-        return consensus
+        # With a learner or a process noise, the owner has said how to smooth.
+        take_views(time, bank, self.live, floor, self.learner is None and self.walk is None)
+        self._publish(time)
 
     def variance_at(self, time: float) -> float:
         return self.belief.variance + self.bank.growth * (time - self.belief.time)
@@ -105,7 +105,7 @@ class Group:
             change = abs(nearest_turn(value - source.latest.value, 0.0, self.circle))
             change = source.hear(time, raw, value, change, reading.sd, reading.trust)
             belief.lowest, belief.highest = min(belief.lowest, value), max(belief.highest, value)
-            source.noise.hear(change, source.latest.count, belief.highest - belief.lowest)
+            source.noise.hear(change, belief.highest - belief.lowest, 1 < source.latest.count <= source.opening)
             if change or source.latest.count == 1:
                 source.flatline.end(time, level)
             self.discord.count(source)
@@ -179,14 +179,11 @@ class Group:
             )
         association.teach(chosen)
 
-    def _publish(self, time: float, consensus: Consensus) -> None:
+    def _publish(self, time: float) -> None:
         bank, belief = self.bank, self.belief
-        if self.learner is not None or self.walk is not None:
-            consensus.rawness = 0.0  # the owner has said how to smooth
-        value, variance = consensus.moments()
-        if self.learner is not None:
-            value, variance = value + belief.learner_mean - bank.mean, variance - bank.variance + belief.learner_variance
-        belief.time, belief.variance = time, max(variance, 0.0)
+        shift, doubt = pool(bank, self.known)
+        value = shift + (bank.mean if self.learner is None else belief.learner_mean)
+        belief.time, belief.variance = time, doubt + (bank.variance if self.learner is None else belief.learner_variance)
         belief.value = value if self.circle else clip(value, belief.lowest, belief.highest)
 
 

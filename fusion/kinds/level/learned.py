@@ -11,7 +11,6 @@ from fusion.engine.record import SensorReport, SensorStatus, Status
 from fusion.engine.spec import Estimate
 from fusion.filtering.angles import nearest_turn, wrapped
 from fusion.kinds.level.calibration import Calibration, Calibrator
-from fusion.kinds.level.consensus import Consensus
 from fusion.kinds.level.group import Group, GroupState
 from fusion.kinds.level.running import clip
 from fusion.kinds.level.source import Source, Track
@@ -34,7 +33,7 @@ class LearnedLevel(Estimator):
         self.circle = circle
         self.covariates = [n for n in sorted(spec.sensors) if spec.sensors[n].measures is not None]
         self.sources = {
-            n: Source(self.member[n], spec.sensors[n], trust, circle > 0) for n in sorted(spec.sensors) if n not in self.covariates
+            n: Source(self.member[n], spec.sensors[n], trust, circle > 0, len(spec.sensors) > 1) for n in sorted(spec.sensors) if n not in self.covariates
         }
         self.members = [m for m in self.members if m.name in self.sources]
         sources = list(self.sources.values())
@@ -64,7 +63,7 @@ class LearnedLevel(Estimator):
         ordinary = [r for r in readings if r.sensor in self.sensors.by_name]
         truths = [r for r in readings if r.sensor in self.references.by_name]
         if ordinary:
-            self.consensus = self.sensors.step(time, ordinary)
+            self.sensors.step(time, ordinary); self.consensus = 1
         if truths:
             self.references.step(time, truths)
         if self.references.known and self.consensus is not None and len(self.level.covariates) == len(self.covariates):

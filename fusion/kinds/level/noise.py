@@ -6,8 +6,6 @@ from typing import Final
 
 from fusion.kinds.level.running import LONG, MEMORY, RECENT, clip
 
-# Readings that give the first guess of the noise. The lower quartile of their changes survives wild ones.
-OPENING: Final = 9
 # A Gaussian's changes have their lower quartile at 0.45 standard deviations.
 SD_PER_QUARTILE: Final = 2.0
 # Huber's scale estimator: squared standard scores are clipped here, which leaves a Gaussian's with this mean.
@@ -35,13 +33,13 @@ class Noise:
     spike_rate: float = FIRST_SPIKE_RATE
     opening: list[float] = field(default_factory=list)  # the first changes, in order of size
 
-    def hear(self, change: float, count: int, span: float) -> None:
+    def hear(self, change: float, span: float, is_opening: bool) -> None:
         """`span` is the width of all that has been read."""
         if change:
             self.changes += 1
             self.step = min(self.step or math.inf, change)
         self.grain = min(self.step, span / LEAST_STEPS)
-        if 1 < count <= OPENING:
+        if is_opening:
             self.opening = sorted([*self.opening, change])
             guess = SD_PER_QUARTILE * self.opening[(len(self.opening) - 1) // 4]
             self.variance = guess * guess

@@ -9,14 +9,17 @@ from fusion.engine.observation import LARGEST_VALUE
 from fusion.engine.spec import Sensor
 from fusion.kinds.level.flatline import Flatline
 from fusion.kinds.level.health import Health
-from fusion.kinds.level.noise import OPENING, Noise
+from fusion.kinds.level.noise import Noise
 from fusion.kinds.level.offset import Dissent, Offset
 from fusion.kinds.level.running import TINY, square
 from fusion.trust.repeats import rounding_variance
 
 # Two numbers that differ by less than this share are the same but for arithmetic, and no reading is more exact.
 PRECISION: Final = 1e-12
-# With its noise stated, a sensor needs only this many readings for a first guess of its offset.
+# Readings that give the first guess of a sensor's noise and offset. Alone, it needs enough that wild ones cannot
+# spoil the lower quartile of its changes. With its noise stated, only its offset must be guessed.
+OPENING: Final = 5
+LONE_OPENING: Final = 9
 SHORT_OPENING: Final = 2
 
 
@@ -45,6 +48,7 @@ class Standing:
     soundness: float = 1.0  # the chance that it is sound, given that some sensor is
     vote: float = 1.0  # that times its trust, as a share of the greatest
     voice: float = 0.0  # the vote that it keeps while it is only just out of line
+    view: float = 0.0  # where it puts the level, less the filter's
     heard: float = 0.0  # the group's counts of readings and of changes, when it last spoke
     moved: float = 0.0
 
@@ -70,7 +74,7 @@ class Track:
 
 
 class Source:
-    def __init__(self, member: Member, sensor: Sensor, trust: float, is_angle: bool) -> None:
+    def __init__(self, member: Member, sensor: Sensor, trust: float, is_angle: bool, has_peers: bool) -> None:
         self.name, self.member = member.name, member
         self.trust = trust if sensor.trust is None else sensor.trust
         self.bias, self.gain = sensor.bias or 0.0, sensor.gain or 1.0
@@ -81,8 +85,11 @@ class Source:
         self.is_anchor = sensor.bias is not None
         self.is_angle = is_angle
         self.has_known_gain = sensor.gain is not None or is_angle
-        # The last reading as one of the signal, and its variance: worked out anew in each instant.
+        self.opening = OPENING if has_peers else LONE_OPENING
+        # Worked out anew in each instant: the last reading as one of the signal, and its variance; and what it
+        # brings to the pool, with what vote.
         self.aligned = self.doubt = 0.0
+        self.pooled = self.weight = 0.0
         self.adopt(Track())
 
     def adopt(self, track: Track) -> None:
@@ -109,7 +116,7 @@ class Source:
         latest.count, latest.missed, latest.is_held, latest.has_changed = latest.count + 1, 0, True, False
 
     def is_new(self) -> bool:
-        return self.latest.count <= (OPENING if self.latest.stated < 0 else SHORT_OPENING)
+        return self.latest.count <= (self.opening if self.latest.stated < 0 else SHORT_OPENING)
 
     def is_fresh(self) -> bool:
         return self.latest.missed == 0
