@@ -6,6 +6,7 @@ from fusion.engine.observation import Observation
 from fusion.engine.record import Event, Record, SensorReport, SensorStatus, Skipped, Status
 from fusion.engine.spec import Estimate, Sensor
 from fusion.kinds.level.kind import Angle, Level
+from fusion.kinds.level.source import Covariate
 from fusion.kinds.model.kind import FilterPyModel, Model
 from fusion.kinds.model.readout import Readout
 from fusion.kinds.position.geometry import Measures
@@ -19,6 +20,7 @@ Estimate.default_kind = Level()
 __all__ = [
     "Angle",
     "BeliefManager",
+    "Covariate",
     "Estimate",
     "Event",
     "FilterPyModel",

@@ -22,7 +22,7 @@ def send(path: Path, command: Command) -> None:
     """To the daemon that runs the configuration at `path`. Raises `OSError` unless it carries the command out."""
     config, estimate, sensor = load_config(path), command.estimate, command.sensor
     try:
-        sensors = config.estimate_of(estimate).sensors
+        sensors = config.estimate_of(estimate).inputs()
     except KeyError:
         raise InputError(f"{path} has no estimate {estimate!r}; {suggestion(estimate, config.estimates)}") from None
     if sensor not in sensors:

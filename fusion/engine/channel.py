@@ -129,7 +129,7 @@ class Channel:
                     reason = report.reason or f"is sound again after {trouble}"
                     event = Event(record.time, record.estimate, sensor, report.status.value, _text(previous), reason)
                     out.append(event)
-        self.is_calm = record.status is Status.OK and len(record.sensors) == len(self.estimator.members)
+        self.is_calm = record.status is Status.OK and len(record.sensors) == len(self.estimator.reported)
 
     def _set_due(self) -> None:
         forgotten = max(self.timeline.newest + self.idle, self.told_until)

@@ -81,6 +81,7 @@ class Estimator(ABC):
         self.fields = spec.fields()
         self.lowest, self.highest = spec.range or (-math.inf, math.inf)
         self.members = [Member(name, sensor) for name, sensor in spec.sensors.items()]
+        self.reported = self.members  # those that a record tells of, and that keep it fresh
         self.member = {member.name: member for member in self.members}
         self.presence = {member.name: member.presence for member in self.members}
         self.awaits_newcomers = True  # some sensor's silence has no start yet
@@ -170,7 +171,7 @@ class Estimator(ABC):
     def next_timeout(self, after: float) -> float:
         """The first moment past `after` at which silence alone could change a status."""
         soonest = math.inf
-        for member in self.members:
+        for member in self.reported:
             silent, unusable = member.presence.silent_since() + member.timeout, member.presence.usable + member.timeout
             if after < silent < soonest:
                 soonest = silent
@@ -183,7 +184,7 @@ class Estimator(ABC):
         reports: dict[str, SensorReport] = {}
         expires = -math.inf
         is_troubled = False
-        for member in self.members:
+        for member in self.reported:
             if member.presence.usable > -math.inf:
                 expires = max(expires, member.presence.usable + member.timeout)
             report = self._report(member, time)

@@ -24,9 +24,11 @@ class SensorCheck(Tally):
     def __init__(self, config: Config, estimate: str, sensor: str) -> None:
         super().__init__()
         whole = config.estimates[estimate]
-        alone = whole.model_copy(update={"sensors": {sensor: whole.sensors[sensor]}, "unit": whole.published_unit()})
+        tables: dict[str, object] = {whole.table_of(name): {} for name in whole.inputs()}
+        tables[whole.table_of(sensor)] = {sensor: whole.inputs()[sensor]}
+        alone = whole.model_copy(update={**tables, "unit": whole.published_unit()})
         self.router = Router(config.model_copy(update={"estimates": {estimate: alone}}), self)
-        self._sensor, self._range = whole.sensors[sensor], whole.range
+        self._sensor, self._range = whole.inputs()[sensor], whole.range if sensor in whole.sensors else None
         self._unit = None if getattr(self._sensor, "measures", None) == "gnss" else alone.engine_unit(sensor)
         self.local = is_local(self._sensor.topic or "")
         self.heard = False
@@ -61,7 +63,7 @@ class Checks:
         self.sensors = {
             (name, sensor_name): SensorCheck(config, name, sensor_name)
             for name, estimate in config.own_estimates().items()
-            for sensor_name, sensor in estimate.sensors.items()
+            for sensor_name, sensor in estimate.inputs().items()
             if sensor.topic is not None
         }
         self.failures: list[str] = []

@@ -36,7 +36,7 @@ def command(
     for name, estimate in loaded.estimates.items():
         unit = estimate.published_unit()
         print(printable(f"{name}: {estimate.kind}" + (f" in {unit}" if unit else "")))
-        for sensor_name, sensor in estimate.sensors.items():
+        for sensor_name, sensor in estimate.inputs().items():
             source = f"topic {sensor.topic}" if sensor.topic else "no topic, so replay only"
             result = results.get((name, sensor_name))
             print(printable(f"  {sensor_name}: {source}" + (f": {result}" if result else "")))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Final
 
 from fusion.confidence.floats import kalman_update_trend
-from fusion.kinds.level.running import LONG, MEMORY, RECENT, TINY, clip, normal, square
+from fusion.kinds.level.running import LONG, RECENT, TINY, clip, normal, square
 
 # Each filter's process noise for one instant, as a share of the mean squared innovation. They run from a signal
 # that is all but still to one that no filter can smooth, in steps too small for the error to show.

@@ -4,13 +4,15 @@ import math
 from dataclasses import dataclass, field
 from typing import Final
 
+from fusion.confidence.floats import Information
+from fusion.filtering.angles import nearest_turn
+from fusion.kinds.level.consensus import SHARED
 from fusion.kinds.level.diagnosis import HALF, STEPS, material
 from fusion.kinds.level.group import Group
-from fusion.kinds.level.health import GRACE, Health
+from fusion.kinds.level.health import SIGMAS, Health
 from fusion.kinds.level.regression import Line
 from fusion.kinds.level.running import MEMORY, TINY, Ballot, clip, square
 from fusion.kinds.level.source import Source
-from fusion.filtering.angles import nearest_turn
 
 # The middle share of the calibrated sensors' weight that is averaged.
 CALIBRATED_BAND: Final = 0.5
@@ -22,6 +24,9 @@ ABSURD: Final = 10.0
 MOST_ALIKE: Final = 0.98
 # A miss this many standard deviations from the expected one has changed at once.
 SURPRISE: Final = 3.0
+SMOOTHING = 1.0
+# A covariate's effect on a reading is its effect on the line over the slope, which counts as at least this.
+LEAST_SLOPE: Final = 0.1
 
 
 @dataclass(slots=True)
@@ -69,21 +74,33 @@ class Miss:
 @dataclass(slots=True)
 class Calibration:
     comparisons: dict[str, Comparison] = field(default_factory=dict)
-    pooled: Line = field(default_factory=Line)
+    covariates: list[str] = field(default_factory=list)  # the lines' columns
     miss: Miss = field(default_factory=Miss)
     reference_noise: float = 0.0
-    result: float = math.nan  # before the miss
-    result_variance: float = 0.0
-    residual: float = 0.0
+    correction: float = 0.0  # what the calibrated sensors come to, less their group's value
+    doubt: float = 0.0  # the variance that it has for lying outside what was compared
+    unchecked: float = 0.0  # and that which is added once nothing checks it
 
 
 class Calibrator:
+    """value = the ordinary sensors' value + correction + miss"""
+
     def __init__(self, sensors: Group, references: Group) -> None:
         self.sensors, self.references = sensors, references
         self.state = Calibration()
 
+    def adopt(self, state: Calibration, covariates: list[str]) -> None:
+        self.state = state
+        for comparison in state.comparisons.values():
+            comparison.line.rearrange(state.covariates, covariates)
+        state.covariates = list(covariates)
+
     def has_reference(self, time: float) -> bool:
-        return any([time < s.member.presence.usable + s.member.timeout for s in self.references.known])
+        return self.references.is_present(time)
+
+    def line(self, source: Source) -> Line | None:
+        comparison = self.state.comparisons.get(source.name)
+        return comparison.line if comparison is not None and comparison.line.comparisons else None
 
     def health(self, source: Source, has_reference: bool) -> Health:
         """The reference's verdict comes first. Where it has lately agreed, the peers' verdict is void."""
@@ -94,81 +111,96 @@ class Calibrator:
             return comparison.versus
         return source.health
 
-    def compare(self, time: float, consensus: Consensus, truth: float, noise: float, covariates: list[float]) -> None:
-        state, bank = self.state, self.sensors.bank
-        state.reference_noise = noise
-        truth = nearest_turn(truth, bank.mean, self.sensors.circle)
+    def vote(self, source: Source, has_reference: bool) -> float:
+        health = self.health(source, has_reference)
+        if health is source.health:
+            return source.standing.vote + 2 * source.standing.voice
+        return 0.0 if health.is_named else source.trust
+
+    def compare(self, time: float, covariates: list[float]) -> None:
+        """Holds each sensor against the references that have just spoken and were believed."""
+        state, truths, origin = self.state, Information(), self.sensors.belief.value
+        for source in self.references.live:
+            if source.is_fresh() and self._is_credible(source):
+                gap = nearest_turn(source.latest.value - origin, 0.0, self.sensors.circle)
+                truths.add(
+                    gap,
+                    source.variance() + square(source.accuracy) * (len(self.references.live) > 1),
+                    source.confidence(),
+                )
+        if not truths.precision:
+            return
+        truth, state.reference_noise = origin + truths.mean(), 1 / truths.precision
         for source in self.sensors.live:
-            comparison = state.comparisons.get(source.name)
-            if comparison is None:
-                comparison = state.comparisons[source.name] = Comparison()
-            if source.latest.time <= state.miss.at and not source.deadband:
-                continue
-            reading, line, versus = self._reading(source, consensus), comparison.line, comparison.versus
-            baseline, error = versus.baseline, reading - truth
-            slope = 0.0 if source.has_known_gain else baseline.slope(noise)
-            allowed = material(self.references.bank) + STEPS * square(source.step())
-            ratio = versus.measure(error, baseline.error_at(truth, slope), allowed, math.inf, source.tolerance)
-            versus.judge(time, ratio, 1.0, not source.standing.is_believed, False)
-            versus.learn(truth, error, slope, 1.0, 1.0)
-            if ratio < 1 and versus.is_ready():
-                comparison.agreed = time
-            reach = ABSURD * ABSURD * (bank.extent.spread + bank.innovation + source.variance())
-            is_absurd = square(reading - bank.mean - source.offset.mean) > reach and not source.is_new()
-            if not (is_absurd or source.flatline.is_stuck or (LEARN_SOUND and versus.is_named)):
-                line.add([*covariates, reading, truth], 1.0)
-                line.solve(source.variance(), noise, source.has_known_gain or source.is_anchor)
-        pooled, variance = self._pool(consensus, covariates, True)
-        if not math.isnan(pooled):
-            if state.miss.count >= GRACE and REPOOL:
-                state.pooled.add([*covariates, pooled, truth], 1.0)
-                state.pooled.solve(variance, noise, self.sensors.circle > 0)
-            self.combine(consensus, covariates, True)
-            state.miss.learn(time, truth - state.result, noise)
+            if source.is_present(time) and (source.latest.time > state.miss.at or source.deadband):
+                self._compare(time, source, truth, covariates)
+        self.combine(time, covariates)
+        state.miss.learn(time, truths.mean() - state.correction, state.reference_noise)
 
-    def combine(self, consensus: Consensus, covariates: list[float], has_reference: bool) -> None:
-        state = self.state
-        state.result, state.result_variance = self._pool(consensus, covariates, has_reference)
-        if state.pooled.comparisons > MEMORY:
-            state.result = state.pooled.at(state.result, covariates)
-
-    def moments(self, time: float) -> tuple[float, float]:
-        state = self.state
-        miss, variance = state.miss.forecast(time, state.reference_noise)
-        return state.result + miss, variance + state.result_variance + (0.0 if self.has_reference(time) else AGEING * state.residual)
-
-    def _pool(self, consensus: Consensus, covariates: list[float], has_reference: bool) -> tuple[float, float]:
-        """Each sensor weighs as well as it predicted the reference."""
+    def combine(self, time: float, covariates: list[float]) -> None:
+        """Each sensor weighs as well as it predicted the reference. With none to ask, the last correction stands."""
+        state, has_reference = self.state, self.has_reference(time)
         values, doubts, residuals = Ballot(), Ballot(), Ballot()
         for source in self.sensors.live:
-            comparison = self.state.comparisons.get(source.name)
-            if comparison is None or not comparison.line.comparisons:
+            line = self.line(source)
+            if line is None:
                 continue
-            line, health, standing = comparison.line, self.health(source, has_reference), source.standing
-            vote = standing.vote + 2 * standing.voice
-            if health is not source.health:
-                vote = 0.0 if health.is_named else source.trust
-            reading = self._reading(source, consensus)
-            residual = line.residual + (source.variance() * square(line.slope) + self.state.miss.power) / line.comparisons
-            weight = vote / math.pow(residual + TINY, POWER)
-            values.add(line.at(reading, covariates), weight)
-            doubts.add(0.0 if source.has_known_gain else line.extrapolation(reading), weight)
-            residuals.add(residual, weight)
-        if not values.entries:
-            return math.nan, 0.0
-        self.state.residual = residuals.median()
-        return values.median(CALIBRATED_BAND), doubts.median() + self.sensors.bank.variance * 0
+            noise = source.variance() * square(line.slope)
+            residual = line.residual + (noise + state.miss.power) / line.comparisons + TINY
+            # A residual that is all noise leaves nothing but noise for smoothing to remove.
+            smoothed = SMOOTHING * min(1.0, noise / residual) * source.standing.soundness
+            reading = self._reading(source)
+            reading += smoothed * (self.sensors.bank.mean + source.standing.view - reading)
+            value, weight = line.at(reading, covariates), self.vote(source, has_reference) / residual
+            values.add(reading + line.effect(covariates) if source.is_anchor else value, weight)
+            doubts.add(line.doubt(reading, covariates, source.has_known_gain), weight)
+            residuals.add(residual - smoothed * noise, weight)
+        if values.entries:
+            value = values.median(CALIBRATED_BAND)
+            state.correction, state.doubt = value - self.sensors.belief.value, doubts.median()
+            state.unchecked = max(AGEING * residuals.median(), SHARED * values.scatter(value))
 
-    def _reading(self, source: Source, consensus: Consensus) -> float:
-        smooth = self.sensors.bank.mean + source.standing.view
-        if source.standing.soundness < HALF:
+    def moments(self, time: float) -> tuple[float, float]:
+        state, sensors = self.state, self.sensors
+        miss, variance = state.miss.forecast(time, state.reference_noise)
+        variance += state.doubt + sensors.bank.growth * (time - sensors.belief.time) + self.references.accuracy()
+        if not self.has_reference(time):
+            variance += state.unchecked + sensors.bank.variance
+        return sensors.belief.value + state.correction + miss, variance
+
+    def _is_credible(self, reference: Source) -> bool:
+        """A lone reference has only the ordinary sensors to show that it is stuck."""
+        flatline, level = reference.flatline, self.sensors.belief.value
+        if len(self.references.live) == 1:
+            if reference.latest.has_changed or reference.latest.count == 1:
+                flatline.level = level
+            elif abs(level - flatline.level) > reference.step():
+                flatline.extend()
+                noise = reference.variance() + self.state.unchecked + self.sensors.bank.variance
+                flatline.judge(square(level - flatline.level) > SIGMAS * SIGMAS * noise + square(reference.tolerance))
+        return reference.standing.is_believed and not (flatline.is_stuck or reference.health.is_named)
+
+    def _compare(self, time: float, source: Source, truth: float, covariates: list[float]) -> None:
+        bank, noise = self.sensors.bank, self.state.reference_noise
+        comparison = self.state.comparisons.setdefault(source.name, Comparison())
+        reading, line, versus = self._reading(source), comparison.line, comparison.versus
+        error = reading - truth + (line.effect(covariates) / max(line.slope, LEAST_SLOPE) if line.effects else 0.0)
+        slope = 0.0 if source.has_known_gain else versus.baseline.slope(noise)
+        allowed = material(self.references.bank) + STEPS * square(source.step())
+        ratio = versus.measure(error, versus.baseline.error_at(truth, slope), allowed, math.inf, source.tolerance)
+        versus.judge(time, ratio, 1.0, not source.standing.is_believed, False)
+        versus.learn(truth, error, slope, 1.0, 1.0)
+        if ratio < 1 and versus.is_ready():
+            comparison.agreed = time
+        reach = ABSURD * ABSURD * (bank.extent.spread + bank.innovation + source.variance())
+        is_absurd = square(reading - bank.mean - source.offset.mean) > reach and not source.is_new()
+        if not (is_absurd or source.flatline.is_stuck):
+            line.add([*covariates, reading, truth])
+            line.solve(source.variance(), noise, source.has_known_gain or source.is_anchor)
+
+    def _reading(self, source: Source) -> float:
+        """Its own, unless that is old or a spike that no majority would outvote."""
+        standing = source.standing
+        if standing.soundness < HALF or (source.is_fresh() and (standing.is_believed or len(self.sensors.live) > 2)):
             return source.latest.value
-        if RAW and source.is_fresh() and (source.standing.is_believed or len(self.sensors.live) > 2):
-            return source.latest.value
-        return smooth
-
-
-LEARN_SOUND = 0
-REPOOL = 0
-POWER = 1.0
-RAW = 1
+        return self.sensors.bank.mean + standing.view

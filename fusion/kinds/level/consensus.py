@@ -105,4 +105,16 @@ def pool(bank: Bank, known: list[Source]) -> tuple[float, float]:
         total += weight
         pull += (gap - pull) * (weight / total)
         declared += square(source.weight / views.total * source.accuracy)
-    return centre + pull, SHARED * scatter + declared
+    return centre + pull, SHARED * scatter + declared + _outnumbered(known, bank.mean + centre + pull)
+
+
+def _outnumbered(known: list[Source], level: float) -> float:
+    """Where most sensors are set aside, they may be right after all, so two standard deviations reach the nearest."""
+    margin, nearest = 0, math.inf
+    for source in known:
+        if source.standing.is_live and not source.flatline.is_stuck:
+            is_aside = source.standing.soundness < HALF or source.dissent.persists()
+            margin += 1 if is_aside else -1
+            if is_aside:
+                nearest = min(nearest, abs(source.latest.value - source.frame.base - level))
+    return square(nearest / 2) if margin > 0 else 0.0

@@ -6,6 +6,7 @@ from typing import Final
 
 from fusion.kinds.level.bank import Bank
 from fusion.kinds.level.health import CEILING, EVIDENCE, SIGMAS
+from fusion.kinds.level.reasons import likely_unit
 from fusion.kinds.level.running import TINY, Ballot, clip, square
 from fusion.kinds.level.source import Source
 from fusion.trust.repeats import rounding_variance
@@ -55,7 +56,8 @@ def material(bank: Bank) -> float:
 class Diagnosis:
     """What excuses an error at one instant, as variances."""
 
-    def __init__(self, time: float, bank: Bank, live: list[Source], discord: Discord) -> None:
+    def __init__(self, time: float, bank: Bank, live: list[Source], discord: Discord, unit: str | None) -> None:
+        self.unit = unit
         self.time, self.bank, self.live, self.discord = time, bank, live, discord
         wanders, habits, bases, steps = Ballot(), Ballot(), Ballot(), Ballot()
         noise = self.tolerance = 0.0
@@ -99,9 +101,12 @@ class Diagnosis:
             return 0.0
         # One peer cannot outvote a sensor that has kept to its own course.
         is_judged = others > HALF
-        is_tied = HALF < others < 1 + HALF and standing.is_believed and health.odds < 0
-        allowed = self.material + (self.noise if is_tied else self.peers) + STEPS * square(max(source.step(), self.step))
-        base = clip(source.frame.base, -self.furthest, self.furthest)
+        is_misread = len(self.live) == 2 and self._is_in_another_unit(source)
+        is_tied = HALF < others < 1 + HALF and standing.is_believed and health.odds < 0 and not is_misread
+        allowed = (
+            self.material + (self.noise if is_tied else self.peers) + STEPS * square(max(source.step(), self.step))
+        )
+        base = 0.0 if is_misread else clip(source.frame.base, -self.furthest, self.furthest)
         tolerance = self.tolerance / 2 if is_tied else source.tolerance
         ratio = health.measure(error, base, allowed, FAR * FAR * self.habit, tolerance)
         flatline.judge(ratio > 1)
@@ -113,3 +118,12 @@ class Diagnosis:
         if health.odds > 0 and standing.soundness < HALF:  # a fault is never calibrated away
             source.offset.restart(source.frame.base, max(source.offset.variance, health.baseline.fast.ee))
         return ratio if is_tied else 0.0
+
+    def _is_in_another_unit(self, source: Source) -> bool:
+        """Two cannot outvote each other, but a conversion that makes them agree is evidence enough."""
+        reading, other = source.latest.value, self.live[1 if source is self.live[0] else 0].latest.value
+        return (
+            not source.is_anchor
+            and square(reading - other) > self.noise
+            and likely_unit(reading, other, self.unit) != ""
+        )

@@ -46,7 +46,10 @@ class GroupState:
 class Group:
     """`walk` is a declared variance per second, and `circle` an angle's whole turn or 0."""
 
-    def __init__(self, sources: list[Source], walk: float | None, learner: Any, circle: float) -> None:
+    def __init__(
+        self, sources: list[Source], walk: float | None, learner: Any, circle: float, unit: str | None
+    ) -> None:
+        self.unit = unit
         self.sources, self.walk, self.learner, self.circle = sources, walk, learner, circle
         self.by_name = {source.name: source for source in sources}
         self.adopt(GroupState())
@@ -74,10 +77,17 @@ class Group:
         fix_gauge(bank, self.known, self.live, floor)
         belief.learner_mean += bank.mean - before
         bank.extent.learn(bank.mean, bank.innovation, rounding_variance(self.circle) or math.inf)
-        Diagnosis(time, bank, self.live, self.discord).run(clip(bank.mean, belief.lowest, belief.highest))
+        Diagnosis(time, bank, self.live, self.discord, self.unit).run(clip(bank.mean, belief.lowest, belief.highest))
         # With a learner or a process noise, the owner has said how to smooth.
         take_views(time, bank, self.live, floor, self.learner is None and self.walk is None)
         self._publish(time)
+
+    def is_present(self, time: float) -> bool:
+        return self.belief.time > -math.inf and any([source.is_present(time) for source in self.known])
+
+    def accuracy(self) -> float:
+        """The variance that the best declared accuracy leaves."""
+        return square(min([source.accuracy for source in self.known if source.accuracy], default=0.0))
 
     def variance_at(self, time: float) -> float:
         return self.belief.variance + self.bank.growth * (time - self.belief.time)
@@ -125,7 +135,7 @@ class Group:
         for source in self.sources:
             latest, member = source.latest, source.member
             if source.deadband:
-                is_live = latest.count > 0 and time < member.presence.usable + member.timeout
+                is_live = latest.count > 0 and source.is_present(time)
                 if is_live and not source.is_fresh():
                     source.hold(time)
                     self.discord.count(source)
@@ -183,7 +193,10 @@ class Group:
         bank, belief = self.bank, self.belief
         shift, doubt = pool(bank, self.known)
         value = shift + (bank.mean if self.learner is None else belief.learner_mean)
-        belief.time, belief.variance = time, doubt + (bank.variance if self.learner is None else belief.learner_variance)
+        belief.time, belief.variance = (
+            time,
+            doubt + (bank.variance if self.learner is None else belief.learner_variance),
+        )
         belief.value = value if self.circle else clip(value, belief.lowest, belief.highest)
 
 

@@ -10,6 +10,7 @@ from fusion.engine.fields import Fields, scalar
 from fusion.engine.learners import level_learner
 from fusion.engine.spec import Estimate, require_positive
 from fusion.kinds.level.learned import LearnedLevel
+from fusion.kinds.level.source import Covariate
 from fusion.kinds.level.textbook import TextbookLevel
 
 _CIRCLES: Final = {"°": 360.0, "deg": 360.0, "degree": 360.0, "rad": math.tau, "radian": math.tau}
@@ -67,6 +68,13 @@ class Angle:
 def _estimator(name: str, spec: Estimate, kind: Level | Angle, circle: float) -> Estimator:
     require_positive(kind, "process_noise", or_zero=True)
     learner = level_learner(kind.learner)
+    covariates = [name for name, sensor in spec.sensors.items() if isinstance(sensor.measures, Covariate)]
+    if len(covariates) == len(spec.sensors):
+        raise ValueError("an estimate needs at least one sensor that is no covariate")
+    if covariates and not spec.learn:
+        raise ValueError(
+            f"with `learn` off, the effect of the covariate {covariates[0]!r} cannot be learned; remove it"
+        )
     if spec.learn:
         return LearnedLevel(name, spec, kind.process_noise, learner, circle)
     if kind.process_noise is None:

@@ -2,18 +2,24 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any, Final
+from itertools import groupby
+from typing import Any, Final, cast
 
 from fusion.engine.estimator import Estimator, Summary
 from fusion.engine.learners import default_trust
-from fusion.engine.observation import Observation
+from fusion.engine.observation import LARGEST_VALUE, Observation
 from fusion.engine.record import SensorReport, SensorStatus, Status
 from fusion.engine.spec import Estimate
-from fusion.filtering.angles import nearest_turn, wrapped
+from fusion.engine.stored import Method, Physical
+from fusion.filtering.angles import most_central, nearest_turn, wrapped
+from fusion.kinds.level import stored
 from fusion.kinds.level.calibration import Calibration, Calibrator
+from fusion.kinds.level.conflict import conflict
+from fusion.kinds.level.diagnosis import HALF
 from fusion.kinds.level.group import Group, GroupState
+from fusion.kinds.level.reasons import sensor_reason
 from fusion.kinds.level.running import clip
-from fusion.kinds.level.source import Source, Track
+from fusion.kinds.level.source import Covariate, Source, Track
 
 
 @dataclass(slots=True)
@@ -22,73 +28,164 @@ class LevelState:
     sensors: GroupState = field(default_factory=GroupState)
     references: GroupState = field(default_factory=GroupState)
     calibration: Calibration = field(default_factory=Calibration)
-    covariates: dict[str, float] = field(default_factory=dict)
+    covariates: dict[str, float] = field(default_factory=dict)  # the last reading of each
+
+
+METHOD: Final = Method(3, (LevelState, *stored.PARTS))
 
 
 class LearnedLevel(Estimator):
+    """`circle` is an angle's whole turn, or 0. A `learner` of `None` is Kalman's, in its scalar form."""
+
     def __init__(self, name: str, spec: Estimate, process_noise: float | None, learner: Any, circle: float) -> None:
         super().__init__(name, spec)
         walk = None if process_noise is None else process_noise * process_noise
         trust = 1.0 if learner is None else default_trust(learner)
+        declared, unit = spec.sensors, "°" if circle else spec.unit
         self.circle = circle
-        self.covariates = [n for n in sorted(spec.sensors) if spec.sensors[n].measures is not None]
+        self.covariates = [name for name in sorted(declared) if isinstance(declared[name].measures, Covariate)]
+        self.reported = [member for member in self.members if member.name not in self.covariates]
         self.sources = {
-            n: Source(self.member[n], spec.sensors[n], trust, circle > 0, len(spec.sensors) > 1) for n in sorted(spec.sensors) if n not in self.covariates
+            name: Source(self.member[name], declared[name], trust, circle > 0, len(self.reported) > 1)
+            for name in sorted(declared)
+            if name not in self.covariates
         }
-        self.members = [m for m in self.members if m.name in self.sources]
-        sources = list(self.sources.values())
-        self.sensors = Group([s for s in sources if not spec.sensors[s.name].reference], walk, learner, circle)
-        self.references = Group([s for s in sources if spec.sensors[s.name].reference], walk, learner, circle)
+        references = [source for source in self.sources.values() if declared[source.name].reference]
+        ordinary = [source for source in self.sources.values() if not declared[source.name].reference]
+        self.sensors = Group(ordinary, walk, learner, circle, unit)
+        self.references = Group(references, walk, learner, circle, unit)
         self.calibrator = Calibrator(self.sensors, self.references)
-        self.state = LevelState({n: Track() for n in self.sources})
+        self.state = self.level = LevelState({name: Track() for name in self.sources})
         self.restored()
-        self.consensus: Consensus | None = None
+
+    def objection(self, reading: Observation) -> tuple[str, str] | None:
+        value = reading.value
+        if self.covariates and reading.sensor in self.covariates and isinstance(value, float):
+            return None if abs(value) <= LARGEST_VALUE else ("not finite", repr(value))
+        return super().objection(reading)
+
+    def learn(self, time: float, readings: list[Observation]) -> None:
+        ordinary: list[Observation] = []
+        truths: list[Observation] = []
+        for reading in self._one_each(readings):
+            if reading.sensor in self.sensors.by_name:
+                ordinary.append(reading)
+            elif reading.sensor in self.references.by_name:
+                truths.append(reading)
+            else:
+                self.level.covariates[reading.sensor] = cast(float, reading.value)
+        if ordinary:
+            self.sensors.step(time, ordinary)
+        if truths:
+            self.references.step(time, truths)
+            if self.sensors.is_present(time):
+                self.calibrator.compare(time, self._context(time))
+        if self.level.calibration.comparisons:
+            self.calibrator.combine(time, self._context(time))
+        for reading in readings:
+            source = self.sources.get(reading.sensor)
+            if source is not None and source.flatline.is_stuck:  # no evidence, so it keeps no estimate fresh
+                source.member.presence.usable = source.flatline.since
+
+    def _one_each(self, readings: list[Observation]) -> list[Observation]:
+        """Several values of one sensor at one time are one voice: the most central of them."""
+        if all(readings[i].sensor != readings[i - 1].sensor for i in range(1, len(readings))):
+            return readings
+        chosen = []
+        for _, group in groupby(readings, lambda reading: reading.sensor):
+            by_value = {cast(float, reading.value): reading for reading in group}
+            values = sorted(by_value)
+            chosen.append(by_value[most_central(values, self.circle) if self.circle else values[len(values) // 2]])
+        return chosen
+
+    def _context(self, time: float) -> list[float]:
+        """The covariates, with NaN for one that is silent."""
+        members = [self.member[name] for name in self.covariates]
+        known = self.level.covariates
+        return [known.get(m.name, math.nan) if time < m.presence.usable + m.timeout else math.nan for m in members]
+
+    def summarise(self, time: float) -> Summary | None:
+        has_reference = self.references.is_present(time)
+        is_calibrated = len(self.level.calibration.comparisons) > 0
+        group = self.references if has_reference else self.sensors
+        if group.belief.time == -math.inf:
+            return None
+        value, variance = group.belief.value, group.variance_at(time)
+        if is_calibrated and (self.sensors.is_present(time) or not has_reference):
+            value, variance = self.calibrator.moments(time)
+        value = wrapped(value, self.circle) if self.circle else clip(value, self.lowest, self.highest)
+        if not group.belief.is_open and not (is_calibrated and self.sensors.belief.is_open):
+            is_guess = len(group.known) == 1 and group.known[0].latest.count == 1 and group.known[0].latest.stated < 0
+            sd = None if is_guess else math.sqrt(variance)
+            return Summary(value, sd, Status.STARTING, "too few readings to judge yet")
+        reason = (
+            None
+            if is_calibrated and not has_reference and not group.discord.is_raised
+            else conflict(group, time, self.unit)
+        )
+        return Summary(value, math.sqrt(variance), Status.CONFLICT if reason else Status.OK, reason)
+
+    def assess(self, sensor: str, time: float) -> SensorReport:
+        source = self.sources[sensor]
+        if not source.latest.count:
+            return SensorReport(SensorStatus.OK, 0.0)
+        has_reference = self.references.is_present(time)
+        health, standing = self.calibrator.health(source, has_reference), source.standing
+        is_known = source.latest.count > 1 or source.latest.stated >= 0
+        noise = math.sqrt(source.variance()) * source.gain if is_known else None
+        bias, gain = stored.calibration(source, self.calibrator)
+        bias = source.bias if source.is_anchor else bias
+        shown = None if gain == 1 else gain
+        soundness = standing.soundness if health is source.health else 1.0
+        trust = source.trust * source.latest.trust * soundness * (1 - source.noise.spike_rate)
+        status = SensorStatus.STUCK if source.flatline.is_stuck else health.status
+        if status is SensorStatus.OK:
+            return SensorReport(status, trust, noise, nearest_turn(bias, 0.0, self.circle), None, shown)
+        if status in (SensorStatus.OFFSET, SensorStatus.DRIFTING):
+            bias = health.size + (bias - source.frame.base if health is source.health else 0.0)
+        is_last = health is source.health and soundness > HALF and not (has_reference or source.flatline.is_stuck)
+        is_checked = sensor in self.references.by_name and len(self.references.live) > 1
+        level = (self.references if is_checked or health is not source.health else self.sensors).belief.value
+        reason = sensor_reason(source, health, time, level, self.unit)
+        return SensorReport(
+            status, trust if is_last else 0.0, noise, nearest_turn(bias, 0.0, self.circle), reason, shown
+        )
+
+    def unlearn(self, sensor: str) -> None:
+        """Calibrations outlast a reference that is removed, but not one that turns out to be another."""
+        state = self.level
+        if sensor in self.references.by_name and self.sources[sensor].latest.count and len(self.references.known) == 1:
+            state.references, state.calibration = GroupState(), Calibration()
+        state.tracks.pop(sensor, None)
+        state.covariates.pop(sensor, None)
+        state.calibration.comparisons.pop(sensor, None)
+        self.calibrator.adopt(state.calibration, [name for name in self.covariates if name != sensor])
+        self.restored()
 
     def restored(self) -> None:
         state = self.level = self.state
         for name, source in self.sources.items():
-            source.adopt(state.tracks.get(name) or Track())
+            source.adopt(state.tracks.setdefault(name, Track()))
+        for name in self.references.by_name:
+            state.calibration.comparisons.pop(name, None)
         self.sensors.adopt(state.sensors)
         self.references.adopt(state.references)
-        self.calibrator.state = state.calibration
+        self.calibrator.adopt(state.calibration, self.covariates)
 
-    def learn(self, time: float, readings: list[Observation]) -> None:
-        by: dict[str, list[Observation]] = {}
-        for r in readings:
-            by.setdefault(r.sensor, []).append(r)
-        readings = [sorted(v, key=lambda r: r.value)[len(v) // 2] for v in by.values()]
-        for r in readings:
-            if r.sensor in self.covariates:
-                self.level.covariates[r.sensor] = r.value
-        ordinary = [r for r in readings if r.sensor in self.sensors.by_name]
-        truths = [r for r in readings if r.sensor in self.references.by_name]
-        if ordinary:
-            self.sensors.step(time, ordinary); self.consensus = 1
-        if truths:
-            self.references.step(time, truths)
-        if self.references.known and self.consensus is not None and len(self.level.covariates) == len(self.covariates):
-            cov = [self.level.covariates[n] for n in self.covariates]
-            if truths:
-                s = self.references.live[0]
-                self.calibrator.compare(time, self.consensus, s.latest.value, s.variance(), cov)
-            self.calibrator.combine(self.consensus, cov, self.calibrator.has_reference(time))
+    def method(self) -> Method:
+        return METHOD
 
-    def summarise(self, time: float) -> Summary | None:
-        group = self.sensors if self.sensors.known else self.references
-        if not group.known:
-            return None
-        value, variance = group.belief.value, group.variance_at(time)
-        if not math.isnan(self.level.calibration.result):
-            value, variance = self.calibrator.moments(time)
-        elif self.references.known:
-            value, variance = self.references.belief.value, self.references.variance_at(time)
-        status = Status.STARTING if group.bank.instants < 18 else Status.CONFLICT if group.discord.is_raised else Status.OK
-        return Summary(wrapped(value, self.circle), math.sqrt(variance), status, "x")
+    def describe_sensor(self, sensor: str, time: float) -> Physical:
+        if sensor in self.covariates:
+            return {}
+        source = self.sources[sensor]
+        health = self.calibrator.health(source, self.references.is_present(time))
+        return stored.describe_sensor(source, health, self.calibrator)
 
-    def assess(self, sensor: str, time: float) -> SensorReport:
-        s = self.sources[sensor]
-        h = self.calibrator.health(s, self.calibrator.has_reference(time))
-        return SensorReport(h.status, s.confidence(), math.sqrt(s.variance()), s.frame.base, f"{abs(h.size):.0f} x" if h.is_named else None)
+    def describe_belief(self, time: float) -> Physical | None:
+        belief = super().describe_belief(time)
+        return None if belief is None else belief | stored.describe_signal(self.calibrator, belief["mean"][0])
 
-    def unlearn(self, sensor: str) -> None:
-        pass
+    def resume(self, sensors: dict[str, Physical], belief: Physical | None) -> None:
+        if belief is not None:
+            stored.resume(self.calibrator, sensors, belief)

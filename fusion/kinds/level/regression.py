@@ -15,13 +15,15 @@ RIDGE: Final = 3.0
 COVARIATE_REACH: Final = 4.0
 # A quantity has ranged once its variance is this many times its noise's.
 RANGED: Final = 25.0
+# Where both have only half ranged, the product of their shares is this, which says nothing of the slope.
+HALF_RANGED: Final = 0.25
 # Successive residuals are alike, so a slope is taken as known no better than from this many independent ones.
 INDEPENDENT: Final = 30.0
 
 
 @dataclass(slots=True)
 class Line:
-    """The columns are the covariates, the reading and the reference."""
+    """The columns are the covariates, the reading and the reference. A covariate that is not known is NaN."""
 
     comparisons: float = 0.0
     means: list[float] = field(default_factory=list)
@@ -30,12 +32,13 @@ class Line:
     slope: float = 1.0
     residual: float = 0.0  # its variance
 
-    def add(self, row: list[float], weight: float) -> None:
+    def add(self, row: list[float]) -> None:
         if not self.means:
             self.means, self.covariance = list(row), [[0.0] * len(row) for _ in row]
-        self.comparisons += weight
-        rate = weight / min(self.comparisons, CALIBRATION_MEMORY)
-        gaps = [row[i] - self.means[i] for i in range(len(row))]
+        self.comparisons += 1
+        rate = 1 / min(self.comparisons, CALIBRATION_MEMORY)
+        self.means = [row[i] if math.isnan(self.means[i]) else self.means[i] for i in range(len(row))]
+        gaps = [0.0 if math.isnan(row[i]) else row[i] - self.means[i] for i in range(len(row))]
         for i, gap in enumerate(gaps):
             self.means[i] += rate * gap
             line = self.covariance[i]
@@ -46,7 +49,7 @@ class Line:
         """The slope stays 1 until the data show another: by a clear line, or by both having ranged without one."""
         table, z = [list(line) for line in self.covariance], len(self.means) - 2
         for i in range(z):  # Gauss-Jordan, which leaves the rest as they are with the covariates held fixed
-            divisor = table[i][i] + RIDGE / self.comparisons * self.covariance[i][i] + TINY
+            divisor = max(table[i][i], 0.0) + RIDGE / self.comparisons * self.covariance[i][i] + TINY
             pivot = [entry / divisor for entry in table[i]]
             for j, line in enumerate(table):
                 table[j] = pivot if j == i else [line[k] - line[i] * pivot[k] for k in range(len(line))]
@@ -55,19 +58,38 @@ class Line:
         t_squared = max(0.0, self.comparisons - z - 2) * fitted * zy / (max(0.0, yy - fitted * zy) + TINY)
         is_clear = 1 - SIGNIFICANT / t_squared if t_squared > SIGNIFICANT else 0.0
         have_ranged = zz / (zz + RANGED * noise) * yy / (yy + RANGED * reference_noise + TINY)
-        belief = 0.0 if has_known_gain else clip(2 * max(is_clear, have_ranged - 0.25), 0.0, 1.0)
+        belief = 0.0 if has_known_gain else clip(2 * max(is_clear, have_ranged - HALF_RANGED), 0.0, 1.0)
         self.slope = slope = belief * fitted + (1 - belief)
         self.effects = [table[i][z + 1] - slope * table[i][z] for i in range(z)]
         self.residual = max(0.0, yy - 2 * slope * zy + slope * slope * zz)
 
-    def at(self, reading: float, covariates: list[float]) -> float:
-        value = self.means[-1] + self.slope * (reading - self.means[-2])
+    def effect(self, covariates: list[float]) -> float:
+        """What they add to the reference, against their usual values."""
+        total = 0.0
         for i, effect in enumerate(self.effects):
-            reach = COVARIATE_REACH * math.sqrt(self.covariance[i][i])
-            value += effect * clip(covariates[i] - self.means[i], -reach, reach)
-        return value
+            gap, reach = covariates[i] - self.means[i], COVARIATE_REACH * math.sqrt(self.covariance[i][i])
+            total += 0.0 if math.isnan(gap) else effect * clip(gap, -reach, reach)
+        return total
 
-    def extrapolation(self, reading: float) -> float:
-        """The variance that the slope's error adds, far from where the line was learned."""
+    def at(self, reading: float, covariates: list[float]) -> float:
+        return self.means[-1] + self.slope * (reading - self.means[-2]) + self.effect(covariates)
+
+    def doubt(self, reading: float, covariates: list[float], has_known_gain: bool) -> float:
+        """The variance that is added by a silent covariate, and by the slope far from where it was learned."""
         unknown = self.residual / (min(self.comparisons, INDEPENDENT) * self.covariance[-2][-2] + TINY)
-        return min(unknown, 1.0 + square(self.slope)) * square(reading - self.means[-2])
+        total = 0.0 if has_known_gain else min(unknown, 1.0 + square(self.slope)) * square(reading - self.means[-2])
+        for i, effect in enumerate(self.effects):
+            total += effect * effect * self.covariance[i][i] if math.isnan(covariates[i]) else 0.0
+        return total
+
+    def rearrange(self, before: list[str], after: list[str]) -> None:
+        """Keeps what is known of the covariates that stay. One that has gone counts as its usual value."""
+        if not self.means:
+            return
+        kept = [before.index(name) if name in before else -1 for name in after]
+        gone = [i for i, name in enumerate(before) if name not in after]
+        self.residual += sum([square(self.effects[i]) * self.covariance[i][i] for i in gone], 0.0)
+        self.effects = [0.0 if i < 0 else self.effects[i] for i in kept]
+        kept += [len(before), len(before) + 1]
+        self.means = [math.nan if i < 0 else self.means[i] for i in kept]
+        self.covariance = [[0.0 if min(i, j) < 0 else self.covariance[i][j] for j in kept] for i in kept]

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass, field
 from typing import Final
 
+from mypy_extensions import mypyc_attr
+
 from fusion.engine.estimator import Member
 from fusion.engine.observation import LARGEST_VALUE
 from fusion.engine.spec import Sensor
@@ -23,6 +25,12 @@ LONE_OPENING: Final = 9
 SHORT_OPENING: Final = 2
 
 
+@mypyc_attr(native_class=False)
+@dataclass(frozen=True, slots=True)
+class Covariate:
+    """As a sensor's `measures`: it reads another quantity, on which the errors of the level's sensors depend."""
+
+
 @dataclass(slots=True)
 class Latest:
     """The last reading, with the declared bias and gain removed."""
@@ -32,6 +40,8 @@ class Latest:
     time: float = -math.inf
     previous_time: float = -math.inf
     count: int = 0
+    lowest: float = math.inf  # of all so far
+    highest: float = -math.inf
     missed: int = 0  # instants since
     trust: float = 1.0
     stated: float = -1.0  # the variance that it came with, if not negative
@@ -105,6 +115,7 @@ class Source:
         latest = self.latest
         latest.has_changed = latest.count > 0 and change > PRECISION * abs(value)
         latest.value, latest.raw, latest.trust = value, raw, trust
+        latest.lowest, latest.highest = min(latest.lowest, value), max(latest.highest, value)
         latest.previous_time, latest.time = latest.time, time
         latest.stated = self.declared if sd is None else self._variance_of(sd)
         latest.count, latest.missed, latest.is_held = latest.count + 1, 0, False
@@ -120,6 +131,10 @@ class Source:
 
     def is_fresh(self) -> bool:
         return self.latest.missed == 0
+
+    def is_present(self, time: float) -> bool:
+        """Whether its last reading that was evidence is within its timeout."""
+        return time < self.member.presence.usable + self.member.timeout
 
     def step(self) -> float:
         """The least difference that the sensor can show."""

@@ -114,6 +114,14 @@ class EstimateConfig(Section):
         fields: Fields = self.engine_kind().estimator("", self.to_engine()).fields
         return fields
 
+    def inputs(self) -> Mapping[str, SensorConfig]:
+        """All that is read: the sensors, and whatever else the kind takes in."""
+        return self.sensors
+
+    def table_of(self, name: str) -> str:
+        """The key under which an input is declared."""
+        return "sensors"
+
     def display(self, sensor: str) -> Display:
         return Display()
 
@@ -137,7 +145,7 @@ class EstimateConfig(Section):
     def columns(self, sensor: str) -> tuple[str, ...]:
         """The sensor's columns in a log. In a fleet, one with no placeholder is read as `KEY/COLUMN`."""
         keys = "".join(f"{{{key}}}/" for key in self.placeholders())
-        columns = self.sensors[sensor].columns(sensor)
+        columns = self.inputs()[sensor].columns(sensor)
         return tuple(column if not keys or placeholders(column) else keys + column for column in columns)
 
     def published_unit(self) -> str | None:
@@ -149,11 +157,11 @@ class EstimateConfig(Section):
         return self.unit or self.published_unit()
 
     def units(self, sensor: str) -> Conversion:
-        return conversion(self.sensors[sensor].unit, self.engine_unit(sensor))
+        return conversion(self.inputs()[sensor].unit, self.engine_unit(sensor))
 
     def to_engine(self) -> Estimate:
         return Estimate(
-            sensors={name: sensor.to_engine(self.units(name)) for name, sensor in self.sensors.items()},
+            sensors={name: sensor.to_engine(self.units(name)) for name, sensor in self.inputs().items()},
             kind=self.engine_kind(),
             unit=self.published_unit(),
             range=self.range,
@@ -168,7 +176,7 @@ class EstimateConfig(Section):
         keys = self.placeholders()
         if not keys and "fleet" in self.model_fields_set:
             raise KeyedError('a fleet needs a placeholder in its topics or columns, such as "uwb/{tag}/range"', "fleet")
-        for name, sensor in self.sensors.items() if keys else ():
+        for name, sensor in self.inputs().items() if keys else ():
             for key, text in [*sensor.topic_keys().items(), *(("column", column) for column in self.columns(name))]:
                 found = set(placeholders(text))
                 try:
@@ -178,7 +186,7 @@ class EstimateConfig(Section):
                     if key != "column":
                         check_topic(text)
                 except ValueError as error:
-                    raise KeyedError(str(error), "sensors", name, key) from None
+                    raise KeyedError(str(error), self.table_of(name), name, key) from None
         return self
 
     @model_validator(mode="after")

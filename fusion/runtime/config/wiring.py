@@ -21,7 +21,7 @@ def refuse_shared_names(estimates: Mapping[str, EstimateConfig]) -> None:
 def refuse_loops(estimates: Mapping[str, EstimateConfig], prefix: str) -> None:
     listeners: TopicIndex[tuple[str, str]] = TopicIndex()
     for name, estimate in estimates.items():
-        for sensor_name, sensor in estimate.sensors.items():
+        for sensor_name, sensor in estimate.inputs().items():
             if sensor.topic is not None:
                 listeners.add(subscription(sensor.topic), (name, sensor_name))
     # For each estimate: those that hear it, and through which sensor.
@@ -38,4 +38,6 @@ def refuse_loops(estimates: Mapping[str, EstimateConfig], prefix: str) -> None:
             f"this is a loop ({' → '.join(reversed(cycle))}): {cycle[0]} would take its own output, "
             f"{prefix}/estimates/{cycle[0]}, as evidence. Narrow the topic, or give each daemon its own mqtt.prefix"
         )
-        raise KeyedError(message, "estimates", cycle[0], "sensors", sensor_name, "topic") from None
+        raise KeyedError(
+            message, "estimates", cycle[0], estimates[cycle[0]].table_of(sensor_name), sensor_name, "topic"
+        ) from None

@@ -79,7 +79,7 @@ def read_labelled(logs: Logs, config: Config, witness: str, tally: Tally) -> Lab
     column = estimate.columns(witness)[0]
     if not logs.topics and not {folded(column), folded(split_unit(column)[0])} & set(map(folded, logs.sensors)):
         raise InputError(f"--truth: the log has no column {column!r}; {suggestion(column, logs.sensors)}")
-    readings: dict[str, list[Observation]] = {sensor: [] for sensor in estimate.sensors}
+    readings: dict[str, list[Observation]] = {sensor: [] for sensor in estimate.inputs()}
     for count, reading in enumerate(observations(logs, config, tally)):
         if count == MOST_READINGS:
             raise InputError(f"more than {MOST_READINGS:,} readings, the limit for a fit; use a part of the log")
@@ -89,4 +89,5 @@ def read_labelled(logs: Logs, config: Config, witness: str, tally: Tally) -> Lab
     truth = readings.pop(witness)
     if all(label.value is None for label in truth):
         raise InputError(f"--truth: the log has no values of {column!r}")
-    return Labelled(truth, {name: [r for r in series if r.value is not None] for name, series in readings.items()})
+    sensors = [name for name in readings if name in estimate.sensors]
+    return Labelled(truth, {name: [r for r in readings[name] if r.value is not None] for name in sensors})

@@ -146,8 +146,8 @@ class Core:
         manager = BeliefManager(config.to_engine(), self.manager.save())
         outputs: list[Output] = []
         for name, estimate in config.own_estimates().items():
-            before = self.config.estimates[name].sensors if name in self.config.estimates else {}
-            for sensor, now in estimate.sensors.items():
+            before = self.config.estimates[name].inputs() if name in self.config.estimates else {}
+            for sensor, now in estimate.inputs().items():
                 if sensor in before and any(getattr(before[sensor], key) != getattr(now, key) for key in ORIGIN):
                     outputs += manager.reset(name, sensor)
         router = Router(config, self.tally)

@@ -27,7 +27,7 @@ def options_for(config: Config | None, options: LogOptions) -> LogOptions:
     estimates = config.estimates.values()
     return replace(
         options,
-        wanted={column for estimate in estimates for name in estimate.sensors for column in estimate.columns(name)},
+        wanted={column for estimate in estimates for name in estimate.inputs() for column in estimate.columns(name)},
         topics=Router(config, Tally()).topics,
         keys=[keys for estimate in estimates if (keys := estimate.placeholders())],
     )

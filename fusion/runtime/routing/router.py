@@ -82,7 +82,7 @@ class Router:
         self._found_columns: dict[str, Sequence[Route]] = {}
         for estimate_name, estimate in config.own_estimates().items():
             keys = estimate.placeholders()
-            for name, sensor in estimate.sensors.items():
+            for name, sensor in estimate.inputs().items():
                 route = Route(estimate_name, name, sensor, estimate.engine_unit(name), estimate.units(name))
                 columns = estimate.columns(name)
                 if keys:
