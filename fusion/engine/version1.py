@@ -62,7 +62,8 @@ def _declared(old: Any) -> Any:
 
 
 def _checkpoint(old: list[Any]) -> _Data:
-    return {"presence": _untagged(old[1]), "method": {"version": 1, "data": _untagged(old[2])}}
+    presence = {"@map": [[name, known | {"last_gap": 0.0}] for name, known in _untagged(old[1])["@map"]]}
+    return {"presence": presence, "method": {"version": 1, "data": _untagged(old[2])}}
 
 
 def _estimate(old: _Data, declared: _Data) -> _Data:

@@ -24,6 +24,7 @@ class Presence:
     invalid: bool = False
     invalid_since: float = 0.0
     contrary_run: int = 0  # readings in a row that speak against `invalid` as it stands
+    last_gap: float = 0.0
 
     def period(self) -> float:
         """The gap that a random moment falls in, E[g²]/E[g], so that bursts do not shorten it. 0 until known."""
@@ -46,9 +47,9 @@ class Presence:
             self.invalid, self.contrary_run = not self.invalid, 0
 
     def _learn_gap(self, gap: float) -> None:
-        # An outage is not a period. Clipping it still lets a lasting change of rate through, step by step.
+        # An outage is not a period. But two long gaps in a row are a change of rate.
         if self.gaps >= INVALID_RUN:
-            gap = min(gap, 2 * TIMEOUT_PERIODS * self.period())
+            gap, self.last_gap = min(gap, max(2 * TIMEOUT_PERIODS * self.period(), self.last_gap)), gap
         self.gaps = min(self.gaps + 1, PERIOD_MEMORY)
         self.mean_gap += (gap - self.mean_gap) / self.gaps
         self.mean_square_gap += (gap * gap - self.mean_square_gap) / self.gaps

@@ -77,13 +77,15 @@ class Calibration:
     covariates: list[str] = field(default_factory=list)  # the lines' columns
     miss: Miss = field(default_factory=Miss)
     reference_noise: float = 0.0
-    correction: float = 0.0  # what the calibrated sensors come to, less their group's value
+    value: float = 0.0  # what the calibrated sensors last came to
+    origin: float = 0.0  # their group's own value then
+    slope: float = 1.0  # of the one against the other
     doubt: float = 0.0  # the variance that it has for lying outside what was compared
     unchecked: float = 0.0  # and that which is added once nothing checks it
 
 
 class Calibrator:
-    """value = the ordinary sensors' value + correction + miss"""
+    """The estimate is the calibrated sensors' value, plus what they miss of the reference."""
 
     def __init__(self, sensors: Group, references: Group) -> None:
         self.sensors, self.references = sensors, references
@@ -119,7 +121,8 @@ class Calibrator:
 
     def compare(self, time: float, covariates: list[float]) -> None:
         """Holds each sensor against the references that have just spoken and were believed."""
-        state, truths, origin = self.state, Information(), self.sensors.belief.value
+        self.combine(time, covariates)
+        state, truths, origin = self.state, Information(), self.value()
         for source in self.references.live:
             if source.is_fresh() and self._is_credible(source):
                 gap = nearest_turn(source.latest.value - origin, 0.0, self.sensors.circle)
@@ -135,12 +138,12 @@ class Calibrator:
             if source.is_present(time) and (source.latest.time > state.miss.at or source.deadband):
                 self._compare(time, source, truth, covariates)
         self.combine(time, covariates)
-        state.miss.learn(time, truths.mean() - state.correction, state.reference_noise)
+        state.miss.learn(time, truth - self.value(), state.reference_noise)
 
     def combine(self, time: float, covariates: list[float]) -> None:
-        """Each sensor weighs as well as it predicted the reference. With none to ask, the last correction stands."""
+        """Each sensor weighs as well as it predicted the reference. """
         state, has_reference = self.state, self.has_reference(time)
-        values, doubts, residuals = Ballot(), Ballot(), Ballot()
+        values, slopes, doubts, residuals = Ballot(), Ballot(), Ballot(), Ballot()
         for source in self.sensors.live:
             line = self.line(source)
             if line is None:
@@ -153,32 +156,40 @@ class Calibrator:
             reading += smoothed * (self.sensors.bank.mean + source.standing.view - reading)
             value, weight = line.at(reading, covariates), self.vote(source, has_reference) / residual
             values.add(reading + line.effect(covariates) if source.is_anchor else value, weight)
+            slopes.add(line.slope * (1 + source.frame.slope), weight)
             doubts.add(line.doubt(reading, covariates, source.has_known_gain), weight)
-            residuals.add(residual - smoothed * noise, weight)
+            residuals.add(residual - smoothed * max(0.0, noise - square(line.slope) * self.sensors.bank.variance), weight)
         if values.entries:
-            value = values.median(CALIBRATED_BAND)
-            state.correction, state.doubt = value - self.sensors.belief.value, doubts.median()
-            state.unchecked = max(AGEING * residuals.median(), SHARED * values.scatter(value))
+            state.value, state.origin = values.median(CALIBRATED_BAND), self.sensors.belief.value
+            state.slope, state.doubt = slopes.median(), doubts.median()
+            state.unchecked = max(AGEING * residuals.median(), SHARED * values.scatter(state.value))
+
+    def value(self) -> float:
+        state = self.state
+        return state.value + state.slope * (self.sensors.belief.value - state.origin)
 
     def moments(self, time: float) -> tuple[float, float]:
         state, sensors = self.state, self.sensors
         miss, variance = state.miss.forecast(time, state.reference_noise)
-        variance += state.doubt + sensors.bank.growth * (time - sensors.belief.time) + self.references.accuracy()
+        variance += state.doubt + square(state.slope) * sensors.bank.growth * (time - sensors.belief.time)
+        variance += self.references.accuracy()
         if not self.has_reference(time):
-            variance += state.unchecked + sensors.bank.variance
-        return sensors.belief.value + state.correction + miss, variance
+            variance += state.unchecked
+        return self.value() + miss, variance
 
     def _is_credible(self, reference: Source) -> bool:
-        """A lone reference has only the ordinary sensors to show that it is stuck."""
-        flatline, level = reference.flatline, self.sensors.belief.value
+        """The ordinary sensors show whether a lone reference is stuck, and whether its leap was a spike."""
+        flatline, level = reference.flatline, self.value()
         if len(self.references.live) == 1:
             if reference.latest.has_changed or reference.latest.count == 1:
                 flatline.level = level
             elif abs(level - flatline.level) > reference.step():
                 flatline.extend()
-                noise = reference.variance() + self.state.unchecked + self.sensors.bank.variance
+                noise = reference.variance() + self.state.unchecked
                 flatline.judge(square(level - flatline.level) > SIGMAS * SIGMAS * noise + square(reference.tolerance))
-        return reference.standing.is_believed and not (flatline.is_stuck or reference.health.is_named)
+        value, expected = nearest_turn(reference.latest.value, level, self.sensors.circle), self.references.bank.mean
+        is_borne_out = abs(value - level) < abs(reference.latest.value - expected)
+        return (reference.standing.is_believed or is_borne_out) and not (flatline.is_stuck or reference.health.is_named)
 
     def _compare(self, time: float, source: Source, truth: float, covariates: list[float]) -> None:
         bank, noise = self.sensors.bank, self.state.reference_noise

@@ -4,7 +4,7 @@ import math
 from typing import Final
 
 from fusion.filtering.angles import nearest_turn
-from fusion.kinds.level.diagnosis import FAR, HALF
+from fusion.kinds.level.diagnosis import FAR
 from fusion.kinds.level.group import Group
 from fusion.kinds.level.health import SIGMAS
 from fusion.kinds.level.source import Source
@@ -21,7 +21,7 @@ def conflict(group: Group, time: float, unit: str | None) -> str | None:
     sound = [source for source in group.live if not source.health.is_named]
     if not sound:
         return "every sensor that still reports was set aside, and nothing can check it" if group.live else None
-    voters = [source for source in sound if source.standing.soundness > HALF] or sound
+    voters = [source for source in sound if source.health.odds < 0] or sound
     low = high = voters[0]
     for source in voters:
         if _position(source) < _position(low):

@@ -37,7 +37,7 @@ def calibration(source: Source, calibrator: Calibrator) -> tuple[float, float]:
 
 
 def _value(calibrator: Calibrator, group: Group) -> float:
-    return group.belief.value + (calibrator.state.correction if group is calibrator.sensors else 0.0)
+    return calibrator.value() if group is calibrator.sensors else group.belief.value
 
 
 def describe_sensor(source: Source, health: Health, calibrator: Calibrator) -> Physical:
@@ -102,7 +102,7 @@ def resume(calibrator: Calibrator, sensors: dict[str, Physical], belief: Physica
             line = _line(source, usable[source.name], belief, state.covariates)
             state.comparisons[source.name] = Comparison(line)
     if state.comparisons:
-        state.correction = belief["mean"][0] - calibrator.sensors.belief.value
+        state.value, state.origin = belief["mean"][0], calibrator.sensors.belief.value
         state.unchecked = AGEING * min(comparison.line.residual for comparison in state.comparisons.values())
 
 
@@ -170,11 +170,11 @@ def _line(source: Source, known: Physical, belief: Physical, names: list[str]) -
     slope, absent = source.gain / gain, {"effect": 0.0, "usual": math.nan, "sd": 0.0}
     covariates = [known.get("covariates", {}).get(name, absent) for name in names]
     effects = [-covariate["effect"] / gain for covariate in covariates]
-    spread = square(known.get("compared_sd", 0.0 if slope == 1 else belief.get("usual_sd", 0.0)) / slope)
+    spread = square((known.get("compared_sd") or 0.0) / slope)
     variances, weights = [*[square(covariate["sd"]) for covariate in covariates], spread], [*effects, slope]
     residual = (square(known["calibration_sd"]) + square(known["noise"])) / square(gain)
     crossed = [weights[i] * variance for i, variance in enumerate(variances)]
     covariance = [[v if i == j else 0.0 for j in range(len(variances))] + [crossed[i]] for i, v in enumerate(variances)]
     covariance.append([*crossed, residual + sum([weights[i] * cross for i, cross in enumerate(crossed)], 0.0)])
     means = [*[covariate["usual"] for covariate in covariates], _sound_reading(source, known, centre), centre]
-    return Line(float(known.get("comparisons", known["readings"])), means, covariance, effects, slope, residual)
+    return Line(float(known.get("comparisons") or known["readings"]), means, covariance, effects, slope, residual)

@@ -58,7 +58,8 @@ def rebuild(declarations: dict[str, Any], present: Config) -> Rebuilt:
         (name, sensor)
         for name in faults
         if name in tables
-        for sensor, now in tables[name]["sensors"].items()
-        if any(recorded[name]["sensors"].get(sensor, now).get(key) != now.get(key) for key in ORIGIN)
+        for table in ("sensors", "covariates")
+        for sensor, now in tables[name].get(table, {}).items()
+        if any(recorded[name].get(table, {}).get(sensor, now).get(key) != now.get(key) for key in ORIGIN)
     ]
     return Rebuilt(config, faults, replaced)
