@@ -21,6 +21,7 @@ SUDDEN: Final = 12.0
 # Insistence counts only where there are this many votes for it to each against, give or take a sensor in doubt.
 MAJORITY: Final = 2.0
 DOUBTFUL_VOTE: Final = 0.25
+EX = 0.5
 LEAP: Final = 10.0
 # A sensor with less of a vote than this proposes no hypothesis.
 PROPOSING_VOTE: Final = 0.1
@@ -97,7 +98,8 @@ class Association:
                 fits = odds * normal(value - seed, variance + blur) > 1
                 if fits:
                     if found.believed:
-                        odds *= normal(value - found.value(), variance / standing.vote + found.noise())
+                        gap, loose = value - found.value(), variance / standing.vote + found.noise()
+                        odds *= (1 - EX) * normal(gap, loose) + EX * normal(gap, loose * source.doubt / variance)
                     found.score += math.log(odds + TINY)
                     found.pool.add(value - seed, variance, max(source.confidence(), TINY))
                     found.believed.append(source)

@@ -25,6 +25,7 @@ MOST_ALIKE: Final = 0.98
 # A miss this many standard deviations from the expected one has changed at once.
 SURPRISE: Final = 3.0
 SMOOTHING = 1.0
+SP = 4
 # A covariate's effect on a reading is its effect on the line over the slope, which counts as at least this.
 LEAST_SLOPE: Final = 0.1
 
@@ -151,7 +152,7 @@ class Calibrator:
             noise = source.variance() * square(line.slope)
             residual = line.residual + (noise + state.miss.power) / line.comparisons + TINY
             # A residual that is all noise leaves nothing but noise for smoothing to remove.
-            smoothed = SMOOTHING * min(1.0, noise / residual) * source.standing.soundness
+            smoothed = SMOOTHING * math.pow(min(1.0, noise / residual), SP) * source.standing.soundness
             reading = self._reading(source)
             reading += smoothed * (self.sensors.bank.mean + source.standing.view - reading)
             value, weight = line.at(reading, covariates), self.vote(source, has_reference) / residual

@@ -22,6 +22,8 @@ CREDIBLE: Final = 10.0
 SHARED: Final = 0.5
 # A declared accuracy raises a vote by at most this factor, which leaves room in a sum of votes.
 MOST_ACCURATE: Final = 1e6
+WB = 0
+OB = 0.2
 
 
 def fix_gauge(bank: Bank, known: list[Source], live: list[Source], floor: float) -> None:
@@ -56,13 +58,13 @@ def take_views(time: float, bank: Bank, live: list[Source], floor: float, may_be
     since = math.inf  # readings from then on are as recent as the fresh ones allow
     is_lost = len(live) > 1  # no sound sensor was believed, so the filter knows no better than they do
     for source in live:
-        offsets.add(source.offset.mean, source.standing.vote)
+        offsets.add(square(source.offset.mean - WB * source.frame.base), source.standing.vote)
         if source.is_fresh():
             since = min(since, source.latest.previous_time)
         if source.standing.is_believed and source.standing.vote > HALF:
             is_lost = False
     # Smoothing removes only the quick part of the errors.
-    quick, motion = floor * (floor / (floor + offsets.scatter(0.0))), bank.growth * bank.interval
+    quick, motion = floor * (floor / (floor + offsets.median(OB))), bank.growth * bank.interval
     rawness = square(square(motion / (motion + PLAIN * quick + TINY))) if may_be_raw else 0.0
     is_pair = 1 + HALF < offsets.total < 2 + HALF
     for source in live:

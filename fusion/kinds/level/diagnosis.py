@@ -25,6 +25,8 @@ STEPS: Final = 2.0
 HALF: Final = 0.5
 # Rounding aside, more than half of the others must have changed for a repeat to count.
 MOST: Final = 0.51
+NS = 9.0
+NT = 1.6
 
 
 @dataclass(slots=True)
@@ -102,7 +104,8 @@ class Diagnosis:
         # One peer cannot outvote a sensor that has kept to its own course.
         is_judged = others > HALF
         is_misread = len(self.live) == 2 and self._is_in_another_unit(source)
-        is_tied = HALF < others < 1 + HALF and standing.is_believed and health.odds < 0 and not is_misread
+        is_scattering = source.variance() > max(NS * self.habit, NT * self.noise / (SIGMAS * SIGMAS))
+        is_tied = not is_scattering and HALF < others < 1 + HALF and standing.is_believed and health.odds < 0 and not is_misread
         allowed = (
             self.material + (self.noise if is_tied else self.peers) + STEPS * square(max(source.step(), self.step))
         )
