@@ -45,6 +45,7 @@ COMPILED = [
     "fusion/kinds/level/offset.py",
     "fusion/kinds/level/reasons.py",
     "fusion/kinds/level/regression.py",
+    "fusion/kinds/level/roughness.py",
     "fusion/kinds/level/running.py",
     "fusion/kinds/level/source.py",
     "fusion/kinds/level/stored.py",

@@ -6,7 +6,7 @@ from typing import Final
 from fusion.confidence.floats import Information
 from fusion.kinds.level.bank import Bank
 from fusion.kinds.level.running import TINY, Ballot, bell, normal, square
-from fusion.kinds.level.source import Source
+from fusion.kinds.level.source import Source, is_rough
 
 # No learned noise is below the median sensor's by more than this factor, since such precision cannot be verified.
 BEST: Final = 6.0
@@ -22,6 +22,7 @@ SUDDEN: Final = 12.0
 MAJORITY: Final = 2.0
 DOUBTFUL_VOTE: Final = 0.25
 EX = 0.5
+DV = 1
 LEAP: Final = 10.0
 # A sensor with less of a vote than this proposes no hypothesis.
 PROPOSING_VOTE: Final = 0.1
@@ -59,7 +60,7 @@ class Association:
             noises.add(source.variance(), source.standing.vote)
         least = noises.median() / BEST
         for source in voters:
-            source.noise.raise_to(least)
+            source.noise.raise_to(square(source.roughness.noise()) if is_rough(source, voters) else least)
             gain = 1 + source.frame.slope
             source.aligned = bank.mean + (source.latest.value - source.offset.mean - bank.mean) / gain
             source.doubt = (source.variance() + source.offset.variance) / (gain * gain)
@@ -114,7 +115,7 @@ class Association:
                 rough = variance + square(ROUGHLY * source.health.limit) + square(source.health.excess)
                 odds = standing.voice / source.noise.spike_rate * bell(value - seed, rough)
                 found.score += math.log(1 + odds)
-                backing += standing.voice * (1.0 if odds > 1 else -MAJORITY)
+                backing += DV * standing.voice * (1.0 if odds > 1 else -MAJORITY)
         if found.believed:
             found.score += math.log(bank.density(found.value(), found.noise()))
             found.is_backed = backing > -DOUBTFUL_VOTE

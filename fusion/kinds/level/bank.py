@@ -16,7 +16,7 @@ SWITCH: Final = 5e-4
 # The chance that the signal jumps in one instant. It is below a spike's, so one reading alone is not believed.
 JUMP: Final = 3e-4
 IM = 200.0
-DAMP = 200.0
+DAMP = 600.0
 NU = 4.0
 # A wild reading lands anywhere in the signal's range, or within this many standard deviations of the noise.
 WILD_WIDTH: Final = 10.0

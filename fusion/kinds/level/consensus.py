@@ -23,6 +23,7 @@ SHARED: Final = 0.5
 # A declared accuracy raises a vote by at most this factor, which leaves room in a sum of votes.
 MOST_ACCURATE: Final = 1e6
 WB = 0
+ECHO = 1
 OB = 0.2
 
 
@@ -107,6 +108,8 @@ def pool(bank: Bank, known: list[Source]) -> tuple[float, float]:
         total += weight
         pull += (gap - pull) * (weight / total)
         declared += square(source.weight / views.total * source.accuracy)
+        if source.standing.is_live and not source.latest.has_changed:
+            declared += ECHO * square(source.weight / views.total) * source.variance()
     return centre + pull, SHARED * scatter + declared + _outnumbered(known, bank.mean + centre + pull)
 
 

@@ -8,7 +8,7 @@ from fusion.kinds.level.bank import Bank
 from fusion.kinds.level.health import CEILING, EVIDENCE, SIGMAS
 from fusion.kinds.level.reasons import likely_unit
 from fusion.kinds.level.running import TINY, Ballot, clip, square
-from fusion.kinds.level.source import Source
+from fusion.kinds.level.source import Source, is_rough, peer_of
 from fusion.trust.repeats import rounding_variance
 
 # An error below this share of the signal's standard deviation is no fault.
@@ -25,8 +25,6 @@ STEPS: Final = 2.0
 HALF: Final = 0.5
 # Rounding aside, more than half of the others must have changed for a repeat to count.
 MOST: Final = 0.51
-NS = 9.0
-NT = 1.6
 
 
 @dataclass(slots=True)
@@ -104,16 +102,18 @@ class Diagnosis:
         # One peer cannot outvote a sensor that has kept to its own course.
         is_judged = others > HALF
         is_misread = len(self.live) == 2 and self._is_in_another_unit(source)
-        is_scattering = source.variance() > max(NS * self.habit, NT * self.noise / (SIGMAS * SIGMAS))
+        is_scattering = is_rough(source, self.live)
         is_tied = not is_scattering and HALF < others < 1 + HALF and standing.is_believed and health.odds < 0 and not is_misread
         allowed = (
             self.material + (self.noise if is_tied else self.peers) + STEPS * square(max(source.step(), self.step))
         )
-        base = 0.0 if is_misread else clip(source.frame.base, -self.furthest, self.furthest)
+        base = clip(source.frame.base, -self.furthest, self.furthest)
+        if is_misread:
+            base, error = 0.0, source.latest.value - peer_of(source, self.live).latest.value
         tolerance = self.tolerance / 2 if is_tied else source.tolerance
         ratio = health.measure(error, base, allowed, FAR * FAR * self.habit, tolerance)
         flatline.judge(ratio > 1)
-        charge = ratio if is_judged and not is_tied else 0.0
+        charge = 2.0 if is_scattering else ratio if is_judged and not is_tied else 0.0
         is_sudden = not standing.is_believed or base != source.frame.base
         health.judge(self.time, charge, news if is_judged else 1.0, is_sudden, flatline.is_stuck)
         if is_judged and not discord.is_raised:
@@ -124,7 +124,7 @@ class Diagnosis:
 
     def _is_in_another_unit(self, source: Source) -> bool:
         """Two cannot outvote each other, but a conversion that makes them agree is evidence enough."""
-        reading, other = source.latest.value, self.live[1 if source is self.live[0] else 0].latest.value
+        reading, other = source.latest.value, peer_of(source, self.live).latest.value
         return (
             not source.is_anchor
             and square(reading - other) > self.noise

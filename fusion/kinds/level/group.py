@@ -11,8 +11,8 @@ from fusion.kinds.level.association import ROUGHLY, Association
 from fusion.kinds.level.bank import Bank
 from fusion.kinds.level.consensus import fix_gauge, pool, take_views
 from fusion.kinds.level.diagnosis import HALF, Diagnosis, Discord
-from fusion.kinds.level.running import TINY, Ballot, clip, square
-from fusion.kinds.level.source import Source
+from fusion.kinds.level.running import MEMORY, TINY, Ballot, clip, square
+from fusion.kinds.level.source import Source, peer_of
 from fusion.trust.presence import TIMEOUT_PERIODS
 from fusion.trust.repeats import rounding_variance
 
@@ -29,6 +29,7 @@ class Belief:
     time: float = -math.inf
     value: float = 0.0
     variance: float = math.inf
+    shift: float = 0.0  # how far that usually is from the filter's level
     is_open: bool = False  # enough is known of the sensors to filter them
     lowest: float = math.inf  # of all that has been read
     highest: float = -math.inf
@@ -112,8 +113,8 @@ class Group:
         for reading in readings:
             source, raw = self.by_name[reading.sensor], _number(reading)
             value = nearest_turn(source.corrected(raw), heading + source.frame.base, self.circle)
-            change = abs(nearest_turn(value - source.latest.value, 0.0, self.circle))
-            change = source.hear(time, raw, value, change, reading.sd, reading.trust)
+            moved = nearest_turn(value - source.latest.value, 0.0, self.circle)
+            change = source.hear(time, raw, value, abs(moved), reading.sd, reading.trust)
             belief.lowest, belief.highest = min(belief.lowest, value), max(belief.highest, value)
             source.noise.hear(change, belief.highest - belief.lowest, 1 < source.latest.count <= source.opening)
             if change or source.latest.count == 1:
@@ -122,6 +123,8 @@ class Group:
             if source.is_new():
                 source.offset.restart(value - level, source.variance() / source.latest.count)
                 source.health.baseline.guess(value - level)
+            elif len(self.live) == 2:
+                source.roughness.hear(moved, peer_of(source, self.live).roughness)
 
     def _heading(self, readings: list[Observation]) -> float:
         """Where to unwind angles from, so that sound sensors which agree are on the same turn."""
@@ -192,6 +195,7 @@ class Group:
     def _publish(self, time: float) -> None:
         bank, belief = self.bank, self.belief
         shift, doubt = pool(bank, self.known)
+        belief.shift += (shift - belief.shift) / clip(bank.instants, 1.0, MEMORY)
         value = shift + (bank.mean if self.learner is None else belief.learner_mean)
         belief.time, belief.variance = (
             time,

@@ -17,8 +17,8 @@ SIGMAS: Final = 3.0
 # so eight bad readings name a sensor and as many good ones clear it.
 CEILING: Final = 10.0
 EVIDENCE: Final = 2.0
-# A sensor that has only just been cleared of a fault needs this many times as long to be cleared of the next.
-RELAPSE: Final = 1.0
+# Each fault that follows soon on the last doubles the time to be cleared, up to this factor, so statuses do not flap.
+LONGEST_PROBATION: Final = 16.0
 # The baseline's offset learns at half speed at a fifth of the limit, so that a slow drift does not become normal.
 WARY: Final = 25.0
 # One reading moves a mean as if it were at most this many limits away.
@@ -64,8 +64,8 @@ class Health:
     odds: float = -CEILING  # the log odds of a fault
     since: float = 0.0  # when they began to rise
     is_sudden: bool = False
-    probation: float = 0.0  # good readings until a new fault is no relapse
-    is_relapse: bool = False
+    watched: float = 0.0  # readings until a new fault is no relapse
+    probation: float = 1.0
     limit: float = 0.0  # the excess that one reading may have
     ratio: float = 0.0  # of the last excess to its limit
     smooth: float = 0.0  # the recent error, with spikes clipped
@@ -92,28 +92,31 @@ class Health:
         self.scatter += (square(excess - self.last_excess) / 2 * min(self.episode, 1.0) - self.scatter) / RECENT
         self.last_excess = excess
         self.episode = self.episode + 1 if self.odds > -CEILING / 2 else 0.0
-        self.size += (error - self.size) / clip(self.episode, 1.0, RECENT)
         lasting = math.sqrt(allowed + SIGMAS * SIGMAS * min(self.baseline.wander, habit) + TINY)
         self.ratio = max(abs(excess) / self.limit, abs(self.smooth - clip(self.smooth, low, high)) / lasting)
         if tolerance:
             self.ratio = min(self.ratio, abs(error) / tolerance)
+        if not self.is_named or abs(excess) > abs(self.excess) / 2:  # a recovery does not shrink the fault that was
+            self.size += (error - self.size) / clip(self.episode, 1.0, RECENT)
         return self.ratio
 
     def judge(self, time: float, ratio: float, weight: float, is_sudden: bool, is_flat: bool) -> None:
         if self.odds <= -CEILING / 2 and not self.is_named:
-            self.since, self.is_sudden, self.is_relapse = time, is_sudden, self.probation > 0
-            self.probation = max(0.0, self.probation - weight)
+            self.since, self.is_sudden = time, is_sudden or (self.is_sudden and self.odds > -CEILING)
+            self.watched = max(0.0, self.watched - weight)
         evidence = EVIDENCE * weight * min(1.0, ratio - 1)
-        if evidence < 0 and self.is_named and self.is_relapse:
-            evidence /= RELAPSE
+        if evidence < 0 and self.is_named:
+            evidence /= self.probation
         self.odds = clip(self.odds + evidence, -CEILING, CEILING)
         if is_flat or self.is_named or self.odds > 0:
             self.enter(TRANSITIONS[self.status][Finding.FLAT if is_flat else self._finding()])
 
     def enter(self, status: SensorStatus) -> None:
-        self.status, self.is_named = status, status is not SensorStatus.OK
-        if self.is_named:
-            self.probation = LONG / 2
+        is_named = status is not SensorStatus.OK
+        if is_named and not self.is_named:
+            self.probation = min(2 * self.probation, LONGEST_PROBATION) if self.watched else 1.0
+            self.watched = LONG / 2
+        self.status, self.is_named = status, is_named
 
     def _finding(self) -> Finding:
         if self.odds < -CEILING / 2:

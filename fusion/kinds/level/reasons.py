@@ -4,7 +4,7 @@ import math
 from typing import Final
 
 from fusion.engine.record import SensorStatus
-from fusion.kinds.level.health import Health
+from fusion.kinds.level.health import CEILING, EVIDENCE, Health
 from fusion.kinds.level.source import Source
 from fusion.trust import wording
 
@@ -43,7 +43,7 @@ def sensor_reason(source: Source, health: Health, time: float, level: float, uni
     if health.status is SensorStatus.NOISY:
         now, usual = wording.size(math.sqrt(health.scatter), unit), wording.size(math.sqrt(source.variance()), unit)
         return f"has scattered by {now} for {lasted}, against its usual {usual}"
-    if health.odds < 0:
+    if health.ratio < 1 and health.odds < CEILING - EVIDENCE * 2:
         return f"agrees with {others} again after {lasted}, and is on probation"
     apart = f"{wording.size(health.size, unit)} {'above' if health.size > 0 else 'below'} {others}"
     if theirs := likely_unit(level + health.size, level, unit):

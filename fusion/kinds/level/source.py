@@ -13,6 +13,7 @@ from fusion.kinds.level.flatline import Flatline
 from fusion.kinds.level.health import Health
 from fusion.kinds.level.noise import Noise
 from fusion.kinds.level.offset import Dissent, Offset
+from fusion.kinds.level.roughness import Roughness
 from fusion.kinds.level.running import TINY, square
 from fusion.trust.repeats import rounding_variance
 
@@ -76,6 +77,7 @@ class Track:
     latest: Latest = field(default_factory=Latest)
     standing: Standing = field(default_factory=Standing)
     noise: Noise = field(default_factory=Noise)
+    roughness: Roughness = field(default_factory=Roughness)
     offset: Offset = field(default_factory=Offset)
     dissent: Dissent = field(default_factory=Dissent)
     frame: Frame = field(default_factory=Frame)
@@ -103,7 +105,7 @@ class Source:
         self.adopt(Track())
 
     def adopt(self, track: Track) -> None:
-        self.track = track
+        self.track, self.roughness = track, track.roughness
         self.latest, self.standing, self.noise, self.offset = track.latest, track.standing, track.noise, track.offset
         self.dissent, self.frame, self.flatline, self.health = track.dissent, track.frame, track.flatline, track.health
 
@@ -160,3 +162,12 @@ class Source:
 
     def _variance_of(self, sd: float) -> float:
         return square(min(sd / self.gain, LARGEST_VALUE))
+
+
+def peer_of(source: Source, pair: list[Source]) -> Source:
+    return pair[1 if source is pair[0] else 0]
+
+
+def is_rough(source: Source, present: list[Source]) -> bool:
+    """Whether it is the one of a pair that has turned noisy."""
+    return len(present) == 2 and source.roughness.noise() > 0 and not peer_of(source, present).health.is_named

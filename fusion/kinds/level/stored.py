@@ -16,11 +16,12 @@ from fusion.kinds.level.health import CEILING, Health
 from fusion.kinds.level.noise import LEAST_SPIKE_RATE, Noise
 from fusion.kinds.level.offset import Dissent, Offset
 from fusion.kinds.level.regression import Line
+from fusion.kinds.level.roughness import Roughness
 from fusion.kinds.level.running import TINY, Ballot, square
 from fusion.kinds.level.source import Frame, Latest, Source, Standing, Track
 
 _OF_A_GROUP: Final = (GroupState, Belief, Bank, Filter, Extent, Discord)
-_OF_A_SENSOR: Final = (Track, Latest, Standing, Noise, Offset, Dissent, Frame, Flatline, Health, Baseline, Moments)
+_OF_A_SENSOR: Final = (Track, Latest, Standing, Noise, Roughness, Offset, Dissent, Frame, Flatline, Health, Baseline, Moments)
 PARTS: Final[tuple[type, ...]] = (*_OF_A_GROUP, *_OF_A_SENSOR, SensorStatus, Calibration, Comparison, Line, Miss)
 _SHIFTED: Final = (SensorStatus.OFFSET, SensorStatus.DRIFTING)
 # A line that is flatter than this has no inverse to speak of.
@@ -32,7 +33,7 @@ def calibration(source: Source, calibrator: Calibrator) -> tuple[float, float]:
     group = calibrator.references if source.name in calibrator.references.by_name else calibrator.sensors
     value, line = _value(calibrator, group), calibrator.line(source)
     if line is None or source.is_anchor or abs(line.slope) < _FLAT:
-        return group.bank.mean + source.frame.base - value, source.gain * (1 + source.frame.slope)
+        return source.frame.base - group.belief.shift + group.belief.value - value, source.gain * (1 + source.frame.slope)
     return line.means[-2] + (value - line.means[-1]) / line.slope - value, source.gain / line.slope
 
 
@@ -135,6 +136,7 @@ def _resume_group(group: Group, sources: list[Source], sensors: dict[str, Physic
     is_calibrated = any(sensors[source.name]["calibrated"] for source in sources)
     state = group.belief
     state.time, state.value, state.variance = time, level if is_calibrated else value, belief["covariance"][0][0]
+    state.shift = state.value - level
     state.is_open, state.learner_mean, state.learner_variance = True, level, bank.variance
     state.lowest, state.highest = level - math.sqrt(bank.extent.spread), level + math.sqrt(bank.extent.spread)
     group.roll()
