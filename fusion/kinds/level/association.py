@@ -22,7 +22,7 @@ SUDDEN: Final = 12.0
 MAJORITY: Final = 2.0
 DOUBTFUL_VOTE: Final = 0.25
 EX = 0.5
-DV = 1
+DV = 3
 LEAP: Final = 10.0
 # A sensor with less of a vote than this proposes no hypothesis.
 PROPOSING_VOTE: Final = 0.1

@@ -11,20 +11,18 @@ from fusion.kinds.level.source import Source
 # The middle share of the votes from which the pool starts: all of the median sensor of three.
 POOL_BAND: Final = 1 / 3
 # A view has half its weight at this many times the median view's squared distance from there (Cauchy's weight).
-POOL_WIDTH: Final = 2.0
+POOL_WIDTH: Final = 1.5
 # Views within this many standard errors of each other cannot be told apart, and are weighed by their precision.
 STANDARD_ERRORS: Final = 10.0
 # Once the signal's variance for each instant is well above this share of the noise's, smoothing is no use.
-PLAIN: Final = 0.6
+PLAIN: Final = 0.4
 # One of two sensors may be right alone about a change of up to this many of the signal's usual ones.
-CREDIBLE: Final = 10.0
+CREDIBLE: Final = 20.0
 # The share of the views' variance that is taken as common to all sensors, so that no averaging removes it.
 SHARED: Final = 0.5
 # A declared accuracy raises a vote by at most this factor, which leaves room in a sum of votes.
 MOST_ACCURATE: Final = 1e6
-WB = 0
-ECHO = 1
-OB = 0.2
+QM = 12
 
 
 def fix_gauge(bank: Bank, known: list[Source], live: list[Source], floor: float) -> None:
@@ -59,21 +57,20 @@ def take_views(time: float, bank: Bank, live: list[Source], floor: float, may_be
     since = math.inf  # readings from then on are as recent as the fresh ones allow
     is_lost = len(live) > 1  # no sound sensor was believed, so the filter knows no better than they do
     for source in live:
-        offsets.add(square(source.offset.mean - WB * source.frame.base), source.standing.vote)
+        offsets.add(square(source.offset.mean), source.standing.vote)
         if source.is_fresh():
             since = min(since, source.latest.previous_time)
         if source.standing.is_believed and source.standing.vote > HALF:
             is_lost = False
     # Smoothing removes only the quick part of the errors.
-    quick, motion = floor * (floor / (floor + offsets.median(OB))), bank.growth * bank.interval
+    quick, motion = floor / min(QM, 1 + offsets.median() / floor), bank.growth * bank.interval
     rawness = square(square(motion / (motion + PLAIN * quick + TINY))) if may_be_raw else 0.0
-    is_pair = 1 + HALF < offsets.total < 2 + HALF
     for source in live:
         latest, standing, offset = source.latest, source.standing, source.offset.mean
         residual = latest.value + bank.rate * (time - latest.time) - bank.mean - offset
         share = rawness if latest.time >= since else 0.0
         if not (standing.is_believed or is_lost):
-            share *= bell(residual, CREDIBLE * CREDIBLE * bank.extent.change + TINY) if is_pair else 0.0
+            share *= bell(residual, CREDIBLE * CREDIBLE * bank.extent.change + TINY)
         standing.view = offset + share * residual
 
 
@@ -83,13 +80,13 @@ def pool(bank: Bank, known: list[Source]) -> tuple[float, float]:
     present, views, gaps = Ballot(), Ballot(), Ballot()
     for source in known:
         if source.standing.is_live:
-            present.add(source.standing.view - (source.frame.base if has_anchor else 0.0), source.standing.vote)
+            present.add(source.standing.view - (source.frame.base if has_anchor and not source.is_anchor else 0.0), source.standing.vote)
     scatter = present.scatter(0.0)
     for source in known:
         standing, base = source.standing, source.frame.base
         # One that is away or set aside stands at its base, so that the value does not jump.
         wander = (standing.view - base) * standing.soundness if standing.is_live else 0.0
-        source.pooled, source.weight = wander if has_anchor else base + wander, source.trust * source.latest.trust
+        source.pooled, source.weight = wander if has_anchor and not source.is_anchor else base + wander, source.trust * source.latest.trust
         if source.health.is_named and abs(base) > source.health.limit:
             source.weight *= standing.soundness
         if source.accuracy:
@@ -109,7 +106,7 @@ def pool(bank: Bank, known: list[Source]) -> tuple[float, float]:
         pull += (gap - pull) * (weight / total)
         declared += square(source.weight / views.total * source.accuracy)
         if source.standing.is_live and not source.latest.has_changed:
-            declared += ECHO * square(source.weight / views.total) * source.variance()
+            declared += square(source.weight / views.total) * source.variance()
     return centre + pull, SHARED * scatter + declared + _outnumbered(known, bank.mean + centre + pull)
 
 

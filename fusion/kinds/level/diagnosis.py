@@ -116,7 +116,8 @@ class Diagnosis:
         charge = 2.0 if is_scattering else ratio if is_judged and not is_tied else 0.0
         is_sudden = not standing.is_believed or base != source.frame.base
         health.judge(self.time, charge, news if is_judged else 1.0, is_sudden, flatline.is_stuck)
-        if is_judged and not discord.is_raised:
+        is_spike = standing.vote > HALF and not (health.is_ready() or standing.is_believed or source.dissent.persists())
+        if is_judged and not (discord.is_raised or is_spike):
             health.learn(self.bank.mean, error, source.frame.slope, news, standing.soundness)
         if health.odds > 0 and standing.soundness < HALF:  # a fault is never calibrated away
             source.offset.restart(source.frame.base, max(source.offset.variance, health.baseline.fast.ee))

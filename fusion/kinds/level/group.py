@@ -121,8 +121,8 @@ class Group:
                 source.flatline.end(time, level)
             self.discord.count(source)
             if source.is_new():
-                source.offset.restart(value - level, source.variance() / source.latest.count)
-                source.health.baseline.guess(value - level)
+                source.offset.restart(source.guess() - level, source.variance() / source.latest.count)
+                source.health.baseline.guess(source.offset.mean)
             elif len(self.live) == 2:
                 source.roughness.hear(moved, peer_of(source, self.live).roughness)
 
@@ -167,14 +167,14 @@ class Group:
         """Too little is known yet to filter, so the level is the plain median."""
         values, noises = Ballot(), Ballot()
         for source in self.live:
-            values.add(source.latest.value, source.standing.vote)
+            values.add(source.guess(), source.standing.vote)
             noises.add(source.variance(), 1.0)
         level = values.median()
         self.bank.restart(level, noises.median(), self.walk)
         self.belief.learner_mean, self.belief.learner_variance = level, self.bank.variance
         for source in self.live:
-            source.offset.restart(source.latest.value - level, source.offset.variance)
-            source.health.baseline.guess(source.latest.value - level)
+            source.offset.restart(source.guess() - level, source.offset.variance)
+            source.health.baseline.guess(source.offset.mean)
 
     def _filter(self, time: float, voters: list[Source], floor: float) -> None:
         bank, belief = self.bank, self.belief

@@ -7,7 +7,7 @@ from typing import Final
 
 from fusion.engine.record import SensorStatus
 from fusion.kinds.level.baseline import Baseline
-from fusion.kinds.level.running import LONG, RECENT, TINY, clip, square
+from fusion.kinds.level.running import LONG, MEMORY, RECENT, TINY, clip, square
 
 # Comparisons that make a baseline, before any is held against the sensor.
 GRACE: Final = 18.0
@@ -17,8 +17,8 @@ SIGMAS: Final = 3.0
 # so eight bad readings name a sensor and as many good ones clear it.
 CEILING: Final = 10.0
 EVIDENCE: Final = 2.0
-# Each fault that follows soon on the last doubles the time to be cleared, up to this factor, so statuses do not flap.
-LONGEST_PROBATION: Final = 16.0
+# A fault that keeps returning is shown for twice its length more, up to this, so statuses do not flap.
+PROBATION: Final = 2 * MEMORY
 # The baseline's offset learns at half speed at a fifth of the limit, so that a slow drift does not become normal.
 WARY: Final = 25.0
 # One reading moves a mean as if it were at most this many limits away.
@@ -65,7 +65,8 @@ class Health:
     since: float = 0.0  # when they began to rise
     is_sudden: bool = False
     watched: float = 0.0  # readings until a new fault is no relapse
-    probation: float = 1.0
+    relapses: int = 0
+    probation: float = 0.0  # readings for which `status` is still shown, though the sensor has its vote again
     limit: float = 0.0  # the excess that one reading may have
     ratio: float = 0.0  # of the last excess to its limit
     smooth: float = 0.0  # the recent error, with spikes clipped
@@ -87,7 +88,10 @@ class Health:
             return 0.0
         low, high = min(base, 0.0), max(base, 0.0)
         excess = error - clip(error, low, high)
-        self.smooth += clip(error - self.smooth, -LARGEST_PULL * self.limit, LARGEST_PULL * self.limit) / RECENT
+        reach = LARGEST_PULL * self.limit
+        self.smooth = clip(self.smooth + clip(error - self.smooth, -reach, reach) / RECENT, low - reach, high + reach)
+        if self.is_named and self.status is SensorStatus.STUCK:  # its past errors say nothing once it moves again
+            self.smooth, self.excess = error, excess
         self.excess += (excess - self.excess) / RECENT
         self.scatter += (square(excess - self.last_excess) / 2 * min(self.episode, 1.0) - self.scatter) / RECENT
         self.last_excess = excess
@@ -104,19 +108,21 @@ class Health:
         if self.odds <= -CEILING / 2 and not self.is_named:
             self.since, self.is_sudden = time, is_sudden or (self.is_sudden and self.odds > -CEILING)
             self.watched = max(0.0, self.watched - weight)
-        evidence = EVIDENCE * weight * min(1.0, ratio - 1)
-        if evidence < 0 and self.is_named:
-            evidence /= self.probation
-        self.odds = clip(self.odds + evidence, -CEILING, CEILING)
+            self.probation = max(0.0, self.probation - weight)
+        self.odds = clip(self.odds + EVIDENCE * weight * min(1.0, ratio - 1), -CEILING, CEILING)
         if is_flat or self.is_named or self.odds > 0:
-            self.enter(TRANSITIONS[self.status][Finding.FLAT if is_flat else self._finding()])
+            status = self.status if self.is_named else SensorStatus.OK
+            self.enter(TRANSITIONS[status][Finding.FLAT if is_flat else self._finding()])
+        if not (self.is_named or self.probation):
+            self.status = SensorStatus.OK
 
     def enter(self, status: SensorStatus) -> None:
         is_named = status is not SensorStatus.OK
         if is_named and not self.is_named:
-            self.probation = min(2 * self.probation, LONGEST_PROBATION) if self.watched else 1.0
-            self.watched = LONG / 2
-        self.status, self.is_named = status, is_named
+            self.relapses, self.watched = self.relapses + 1 if self.watched else 0, LONG / 2
+        if is_named and self.relapses > 1:
+            self.probation = min(2 * self.episode, PROBATION) or self.probation
+        self.status, self.is_named = status if is_named else self.status, is_named
 
     def _finding(self) -> Finding:
         if self.odds < -CEILING / 2:

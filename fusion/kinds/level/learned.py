@@ -141,14 +141,14 @@ class LearnedLevel(Estimator):
         status = SensorStatus.STUCK if source.flatline.is_stuck else health.status
         if status is SensorStatus.OK:
             return SensorReport(status, trust, noise, nearest_turn(bias, 0.0, self.circle), None, shown)
-        if status in (SensorStatus.OFFSET, SensorStatus.DRIFTING):
+        if health.is_named and status in (SensorStatus.OFFSET, SensorStatus.DRIFTING):
             bias = health.size + (bias - source.frame.base if health is source.health else 0.0)
         is_last = health is source.health and soundness > HALF and not (has_reference or source.flatline.is_stuck)
         is_checked = sensor in self.references.by_name and len(self.references.live) > 1
         level = (self.references if is_checked or health is not source.health else self.sensors).belief.value
         reason = sensor_reason(source, health, time, level, self.unit)
         return SensorReport(
-            status, trust if is_last else 0.0, noise, nearest_turn(bias, 0.0, self.circle), reason, shown
+            status, trust if is_last or not health.is_named else 0.0, noise, nearest_turn(bias, 0.0, self.circle), reason, shown
         )
 
     def unlearn(self, sensor: str) -> None:

@@ -38,6 +38,8 @@ def sensor_reason(source: Source, health: Health, time: float, level: float, uni
             f"has read {wording.reading(source.latest.raw, unit)} for {wording.duration(time - flatline.since)} "
             f"while the others {'rose' if moved > 0 else 'fell'} by {wording.size(moved, unit)}"
         )
+    if not health.is_named:
+        return f"agrees with {others} again, but its fault has returned before, so it is on probation"
     if health.status is SensorStatus.STUCK:
         return f"has begun to change again after {lasted}, and is on probation"
     if health.status is SensorStatus.NOISY:

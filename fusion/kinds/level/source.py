@@ -23,7 +23,7 @@ PRECISION: Final = 1e-12
 # spoil the lower quartile of its changes. With its noise stated, only its offset must be guessed.
 OPENING: Final = 5
 LONE_OPENING: Final = 9
-SHORT_OPENING: Final = 2
+SHORT_OPENING: Final = 3
 
 
 @mypyc_attr(native_class=False)
@@ -38,6 +38,7 @@ class Latest:
 
     value: float = 0.0
     raw: float = 0.0
+    opening: list[float] = field(default_factory=list)  # the last three values, while the sensor is new
     time: float = -math.inf
     previous_time: float = -math.inf
     count: int = 0
@@ -121,6 +122,8 @@ class Source:
         latest.previous_time, latest.time = latest.time, time
         latest.stated = self.declared if sd is None else self._variance_of(sd)
         latest.count, latest.missed, latest.is_held = latest.count + 1, 0, False
+        if latest.opening or self.is_new():
+            latest.opening = [*latest.opening[-2:], value] if self.is_new() else []
         return change if latest.has_changed else 0.0
 
     def hold(self, time: float) -> None:
@@ -130,6 +133,10 @@ class Source:
 
     def is_new(self) -> bool:
         return self.latest.count <= (self.opening if self.latest.stated < 0 else SHORT_OPENING)
+
+    def guess(self) -> float:
+        """The last value, or a new sensor's median of three, so that a spike does not become its offset."""
+        return sorted(self.latest.opening)[1] if len(self.latest.opening) == 3 else self.latest.value
 
     def is_fresh(self) -> bool:
         return self.latest.missed == 0

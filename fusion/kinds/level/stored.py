@@ -46,7 +46,7 @@ def describe_sensor(source: Source, health: Health, calibrator: Calibrator) -> P
         return {"readings": source.latest.count}
     group = calibrator.references if source.name in calibrator.references.by_name else calibrator.sensors
     (error, gain), value, line = calibration(source, calibrator), _value(calibrator, group), calibrator.line(source)
-    is_shifted = health.status in _SHIFTED
+    is_shifted = health.is_named and health.status in _SHIFTED
     is_far = is_shifted and line is None and abs(source.frame.base) > abs(health.size) / 2
     fault = health.size - (source.frame.base if health is source.health else error) + (error if is_far else 0.0)
     offset = source.bias + source.gain * (value + nearest_turn(error, 0.0, group.circle)) - gain * value
@@ -55,7 +55,7 @@ def describe_sensor(source: Source, health: Health, calibrator: Calibrator) -> P
         "gain": gain,
         "noise": source.gain * math.sqrt(source.variance()),
         "readings": source.latest.count,
-        "status": health.status.value,
+        "status": (health.status if health.is_named else SensorStatus.OK).value,
         "since": health.since if health.is_named else None,
         "fault": source.gain * fault if is_shifted else None,
         "resolution": source.gain * source.noise.grain or None,
