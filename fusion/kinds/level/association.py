@@ -1,4 +1,4 @@
-"""Which of an instant's readings are true: rival hypotheses are scored by one likelihood, and the best one is learned."""
+"""Which of an instant's readings are true: rival hypotheses are scored by one likelihood."""
 
 import math
 from typing import Final
@@ -21,8 +21,9 @@ SUDDEN: Final = 12.0
 # Insistence counts only where there are this many votes for it to each against, give or take a sensor in doubt.
 MAJORITY: Final = 2.0
 DOUBTFUL_VOTE: Final = 0.25
-EX = 0.5
-DV = 3
+# In that count a sensor that is set aside, but only just, has its voice this many times.
+VOICE_WEIGHT: Final = 3.0
+# A hypothesis this many standard deviations from the prediction is a jump, which needs such backing.
 LEAP: Final = 10.0
 # A sensor with less of a vote than this proposes no hypothesis.
 PROPOSING_VOTE: Final = 0.1
@@ -98,9 +99,9 @@ class Association:
                 odds /= bank.wild(value, variance)
                 fits = odds * normal(value - seed, variance + blur) > 1
                 if fits:
-                    if found.believed:
+                    if found.believed:  # after a move, sensors are as likely to keep their offsets as not
                         gap, loose = value - found.value(), variance / standing.vote + found.noise()
-                        odds *= (1 - EX) * normal(gap, loose) + EX * normal(gap, loose * source.doubt / variance)
+                        odds *= (normal(gap, loose) + normal(gap, loose * source.doubt / variance)) / 2
                     found.score += math.log(odds + TINY)
                     found.pool.add(value - seed, variance, max(source.confidence(), TINY))
                     found.believed.append(source)
@@ -115,7 +116,7 @@ class Association:
                 rough = variance + square(ROUGHLY * source.health.limit) + square(source.health.excess)
                 odds = standing.voice / source.noise.spike_rate * bell(value - seed, rough)
                 found.score += math.log(1 + odds)
-                backing += DV * standing.voice * (1.0 if odds > 1 else -MAJORITY)
+                backing += VOICE_WEIGHT * standing.voice * (1.0 if odds > 1 else -MAJORITY)
         if found.believed:
             found.score += math.log(bank.density(found.value(), found.noise()))
             found.is_backed = backing > -DOUBTFUL_VOTE

@@ -15,9 +15,11 @@ TRENDS: Final = tuple(math.pow(6.0, power) for power in range(-8, 1))
 SWITCH: Final = 5e-4
 # The chance that the signal jumps in one instant. It is below a spike's, so one reading alone is not believed.
 JUMP: Final = 3e-4
-IM = 200.0
-DAMP = 600.0
-NU = 4.0
+# Instants over which the size of the innovations is averaged. A shorter memory makes the filters restless.
+INNOVATION_MEMORY: Final = 200.0
+# With no peer to expose them, a lone sensor's errors are Student's t with these degrees of freedom and this peak.
+FREEDOM: Final = 4.0
+PEAK: Final = 3 / 8
 # A wild reading lands anywhere in the signal's range, or within this many standard deviations of the noise.
 WILD_WIDTH: Final = 10.0
 # One innovation counts as no more than this many standard deviations, so a step does not end the smoothing.
@@ -90,8 +92,8 @@ class Bank:
         self.instants += 1
         self.interval += (elapsed - self.interval) / min(self.instants, LONG)
         steps = elapsed / self.interval
-        kept = math.exp(-steps / DAMP)  # of a rate, since no trend lasts for ever
-        reach, newcomer = DAMP * (1 - kept) * self.interval, SWITCH / len(self.filters)
+        kept = math.exp(-steps / LONG)  # of a rate, since no trend lasts for ever
+        reach, newcomer = LONG * (1 - kept) * self.interval, SWITCH / len(self.filters)
         grown = 0.0
         for model in self.filters:
             model.weight = (1 - SWITCH) * model.weight + newcomer
@@ -130,10 +132,10 @@ class Bank:
         jump, surprise, total = self._jump(value, noise), square(value - self.mean), 0.0
         for model in self.filters:
             expected, widened = model.p00 + noise, noise
-            if has_tails and NU:
-                base = 1 + square(value - model.level) / (NU * expected)
-                fit = 0.38 / math.sqrt(expected) * math.pow(base, -(NU + 1) / 2)
-                widened = noise * max(1.0, base * NU / (NU + 1))
+            if has_tails:
+                base = 1 + square(value - model.level) / (FREEDOM * expected)
+                fit = PEAK / math.sqrt(expected) * math.pow(base, -(FREEDOM + 1) / 2)
+                widened = noise * max(1.0, base * FREEDOM / (FREEDOM + 1))
             else:
                 fit = normal(value - model.level, expected)
             level, rate, p00, p01, p11 = kalman_update_trend(
@@ -149,7 +151,7 @@ class Bank:
             model.weight /= total
         self._collapse()
         surprise = min(surprise, square(LARGEST_INNOVATION) * self.innovation)
-        self.innovation += (surprise - self.innovation) / clip(self.instants, 1.0, IM)
+        self.innovation += (surprise - self.innovation) / clip(self.instants, 1.0, INNOVATION_MEMORY)
         self.innovation = max(least_innovation, self.innovation)
 
     def shift(self, by: float) -> None:

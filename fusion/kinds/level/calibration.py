@@ -11,7 +11,7 @@ from fusion.kinds.level.diagnosis import HALF, STEPS, material
 from fusion.kinds.level.group import Group
 from fusion.kinds.level.health import SIGMAS, Health
 from fusion.kinds.level.regression import Line
-from fusion.kinds.level.running import MEMORY, TINY, Ballot, clip, square
+from fusion.kinds.level.running import LONG, MEMORY, TINY, Ballot, clip, square
 from fusion.kinds.level.source import Source
 
 # The middle share of the calibrated sensors' weight that is averaged.
@@ -24,8 +24,8 @@ ABSURD: Final = 10.0
 MOST_ALIKE: Final = 0.98
 # A miss this many standard deviations from the expected one has changed at once.
 SURPRISE: Final = 3.0
-SMOOTHING = 1.0
-SP = 4
+# Smoothing is trusted to cut a calibration's residual variance by no more than this factor.
+MOST_SMOOTHED: Final = 6.0
 # A covariate's effect on a reading is its effect on the line over the slope, which counts as at least this.
 LEAST_SLOPE: Final = 0.1
 
@@ -37,6 +37,12 @@ class Comparison:
     line: Line = field(default_factory=Line)
     versus: Health = field(default_factory=Health)
     agreed: float = -math.inf  # when it last did
+    removed: float = 0.0  # the sum of squares of what smoothing took from its readings
+    gained: float = 0.0  # and of that times the line's error
+
+    def smoothing(self) -> float:
+        """The share of smoothing that has best predicted the reference."""
+        return clip(self.gained / (self.removed + TINY), 0.0, 1.0)
 
 
 @dataclass(slots=True)
@@ -142,7 +148,7 @@ class Calibrator:
         state.miss.learn(time, truth - self.value(), state.reference_noise)
 
     def combine(self, time: float, covariates: list[float]) -> None:
-        """Each sensor weighs as well as it predicted the reference. """
+        """Each sensor weighs as well as it predicted the reference."""
         state, has_reference = self.state, self.has_reference(time)
         values, slopes, doubts, residuals = Ballot(), Ballot(), Ballot(), Ballot()
         for source in self.sensors.live:
@@ -151,15 +157,14 @@ class Calibrator:
                 continue
             noise = source.variance() * square(line.slope)
             residual = line.residual + (noise + state.miss.power) / line.comparisons + TINY
-            # A residual that is all noise leaves nothing but noise for smoothing to remove.
-            smoothed = SMOOTHING * math.pow(min(1.0, noise / residual), SP) * source.standing.soundness
+            smoothed = 1.0 if self.sensors.is_smoothing_declared else state.comparisons[source.name].smoothing()
             reading = self._reading(source)
-            reading += smoothed * (self.sensors.bank.mean + source.standing.view - reading)
+            reading += smoothed * self._smoothing(source, reading)
             value, weight = line.at(reading, covariates), self.vote(source, has_reference) / residual
             values.add(reading + line.effect(covariates) if source.is_anchor else value, weight)
             slopes.add(line.slope * (1 + source.frame.slope), weight)
             doubts.add(line.doubt(reading, covariates, source.has_known_gain), weight)
-            residuals.add(residual - smoothed * max(0.0, noise - square(line.slope) * self.sensors.bank.variance), weight)
+            residuals.add(max(residual - smoothed * noise, residual / MOST_SMOOTHED), weight)
         if values.entries:
             state.value, state.origin = values.median(CALIBRATED_BAND), self.sensors.belief.value
             state.slope, state.doubt = slopes.median(), doubts.median()
@@ -207,6 +212,10 @@ class Calibrator:
         reach = ABSURD * ABSURD * (bank.extent.spread + bank.innovation + source.variance())
         is_absurd = square(reading - bank.mean - source.offset.mean) > reach and not source.is_new()
         if not (is_absurd or source.flatline.is_stuck):
+            if line.comparisons:
+                removed, kept = line.slope * self._smoothing(source, reading), 1 - 1 / LONG
+                comparison.removed = kept * comparison.removed + removed * removed
+                comparison.gained = kept * comparison.gained + removed * (truth - line.at(reading, covariates))
             line.add([*covariates, reading, truth])
             line.solve(source.variance(), noise, source.has_known_gain or source.is_anchor)
 
@@ -216,3 +225,7 @@ class Calibrator:
         if standing.soundness < HALF or (source.is_fresh() and (standing.is_believed or len(self.sensors.live) > 2)):
             return source.latest.value
         return self.sensors.bank.mean + standing.view
+
+    def _smoothing(self, source: Source, reading: float) -> float:
+        """What the group's filter would add to a reading."""
+        return source.standing.soundness * (self.sensors.level() + source.standing.view - reading)

@@ -51,5 +51,5 @@ def _cannot_agree(voters: list[Source], gap: float, circle: float) -> bool:
         return gap > 2 * SIGMAS * math.hypot(accuracy, noise)
     if len(voters) > 2:
         return False
-    has_scale = any([source.step() > 0 or source.latest.stated > 0 for source in voters])
+    has_scale = any(source.step() > 0 or source.latest.stated > 0 for source in voters)
     return (has_scale and gap > max(IRRECONCILABLE * noise, FAR * ranged)) or 0 < OPPOSED * circle < gap

@@ -13,16 +13,17 @@ POOL_BAND: Final = 1 / 3
 # A view has half its weight at this many times the median view's squared distance from there (Cauchy's weight).
 POOL_WIDTH: Final = 1.5
 # Views within this many standard errors of each other cannot be told apart, and are weighed by their precision.
-STANDARD_ERRORS: Final = 10.0
+STANDARD_ERRORS: Final = 6.0
 # Once the signal's variance for each instant is well above this share of the noise's, smoothing is no use.
 PLAIN: Final = 0.4
-# One of two sensors may be right alone about a change of up to this many of the signal's usual ones.
+# A sensor that was not believed may yet be right about a change of up to this many of the signal's usual ones.
 CREDIBLE: Final = 20.0
 # The share of the views' variance that is taken as common to all sensors, so that no averaging removes it.
 SHARED: Final = 0.5
 # A declared accuracy raises a vote by at most this factor, which leaves room in a sum of votes.
 MOST_ACCURATE: Final = 1e6
-QM = 12
+# Steady offsets show that errors are mostly slow, but the quick part is taken as at least this share of the noise.
+LEAST_QUICK: Final = 1 / 12
 
 
 def fix_gauge(bank: Bank, known: list[Source], live: list[Source], floor: float) -> None:
@@ -63,7 +64,7 @@ def take_views(time: float, bank: Bank, live: list[Source], floor: float, may_be
         if source.standing.is_believed and source.standing.vote > HALF:
             is_lost = False
     # Smoothing removes only the quick part of the errors.
-    quick, motion = floor / min(QM, 1 + offsets.median() / floor), bank.growth * bank.interval
+    quick, motion = floor * max(LEAST_QUICK, floor / (floor + offsets.median())), bank.growth * bank.interval
     rawness = square(square(motion / (motion + PLAIN * quick + TINY))) if may_be_raw else 0.0
     for source in live:
         latest, standing, offset = source.latest, source.standing, source.offset.mean
@@ -76,17 +77,23 @@ def take_views(time: float, bank: Bank, live: list[Source], floor: float, may_be
 
 def pool(bank: Bank, known: list[Source]) -> tuple[float, float]:
     """The level that the views come to, less the filter's, and the variance that their errors add."""
-    has_anchor = any([source.is_anchor for source in known])
+    has_anchor = any(source.is_anchor for source in known)
     present, views, gaps = Ballot(), Ballot(), Ballot()
     for source in known:
         if source.standing.is_live:
-            present.add(source.standing.view - (source.frame.base if has_anchor and not source.is_anchor else 0.0), source.standing.vote)
+            present.add(
+                source.standing.view - (source.frame.base if has_anchor and not source.is_anchor else 0.0),
+                source.standing.vote,
+            )
     scatter = present.scatter(0.0)
     for source in known:
         standing, base = source.standing, source.frame.base
         # One that is away or set aside stands at its base, so that the value does not jump.
         wander = (standing.view - base) * standing.soundness if standing.is_live else 0.0
-        source.pooled, source.weight = wander if has_anchor and not source.is_anchor else base + wander, source.trust * source.latest.trust
+        source.pooled, source.weight = (
+            wander if has_anchor and not source.is_anchor else base + wander,
+            source.trust * source.latest.trust,
+        )
         if source.health.is_named and abs(base) > source.health.limit:
             source.weight *= standing.soundness
         if source.accuracy:
@@ -99,13 +106,19 @@ def pool(bank: Bank, known: list[Source]) -> tuple[float, float]:
     between, unit = gaps.median(), scatter + bank.variance + TINY
     total = pull = declared = 0.0
     for source in known:
-        error = STANDARD_ERRORS * STANDARD_ERRORS * source.variance() / min(float(source.latest.count), LONG)
+        error = (
+            STANDARD_ERRORS
+            * STANDARD_ERRORS
+            * source.variance()
+            / square(1 + source.frame.slope)
+            / min(float(source.latest.count), LONG)
+        )
         gap = source.pooled - centre
         weight = source.weight / views.total * unit / (POOL_WIDTH * (between + error) + gap * gap + TINY * unit) + TINY
         total += weight
         pull += (gap - pull) * (weight / total)
         declared += square(source.weight / views.total * source.accuracy)
-        if source.standing.is_live and not source.latest.has_changed:
+        if source.standing.is_live and not source.latest.has_changed:  # repetition averages no error away
             declared += square(source.weight / views.total) * source.variance()
     return centre + pull, SHARED * scatter + declared + _outnumbered(known, bank.mean + centre + pull)
 

@@ -103,7 +103,13 @@ class Diagnosis:
         is_judged = others > HALF
         is_misread = len(self.live) == 2 and self._is_in_another_unit(source)
         is_scattering = is_rough(source, self.live)
-        is_tied = not is_scattering and HALF < others < 1 + HALF and standing.is_believed and health.odds < 0 and not is_misread
+        is_tied = (
+            not is_scattering
+            and HALF < others < 1 + HALF
+            and standing.is_believed
+            and health.odds < 0
+            and not is_misread
+        )
         allowed = (
             self.material + (self.noise if is_tied else self.peers) + STEPS * square(max(source.step(), self.step))
         )
@@ -113,7 +119,7 @@ class Diagnosis:
         tolerance = self.tolerance / 2 if is_tied else source.tolerance
         ratio = health.measure(error, base, allowed, FAR * FAR * self.habit, tolerance)
         flatline.judge(ratio > 1)
-        charge = 2.0 if is_scattering else ratio if is_judged and not is_tied else 0.0
+        charge = math.inf if is_scattering else ratio if is_judged and not is_tied else 0.0
         is_sudden = not standing.is_believed or base != source.frame.base
         health.judge(self.time, charge, news if is_judged else 1.0, is_sudden, flatline.is_stuck)
         is_spike = standing.vote > HALF and not (health.is_ready() or standing.is_believed or source.dissent.persists())

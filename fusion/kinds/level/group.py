@@ -52,6 +52,7 @@ class Group:
     ) -> None:
         self.unit = unit
         self.sources, self.walk, self.learner, self.circle = sources, walk, learner, circle
+        self.is_smoothing_declared = learner is not None or walk is not None
         self.by_name = {source.name: source for source in sources}
         self.adopt(GroupState())
 
@@ -79,12 +80,15 @@ class Group:
         belief.learner_mean += bank.mean - before
         bank.extent.learn(bank.mean, bank.innovation, rounding_variance(self.circle) or math.inf)
         Diagnosis(time, bank, self.live, self.discord, self.unit).run(clip(bank.mean, belief.lowest, belief.highest))
-        # With a learner or a process noise, the owner has said how to smooth.
-        take_views(time, bank, self.live, floor, self.learner is None and self.walk is None)
+        take_views(time, bank, self.live, floor, not self.is_smoothing_declared)
         self._publish(time)
 
+    def level(self) -> float:
+        """The filter's, or the declared learner's."""
+        return self.bank.mean if self.learner is None else self.belief.learner_mean
+
     def is_present(self, time: float) -> bool:
-        return self.belief.time > -math.inf and any([source.is_present(time) for source in self.known])
+        return self.belief.time > -math.inf and any(source.is_present(time) for source in self.known)
 
     def accuracy(self) -> float:
         """The variance that the best declared accuracy leaves."""
@@ -196,7 +200,7 @@ class Group:
         bank, belief = self.bank, self.belief
         shift, doubt = pool(bank, self.known)
         belief.shift += (shift - belief.shift) / clip(bank.instants, 1.0, MEMORY)
-        value = shift + (bank.mean if self.learner is None else belief.learner_mean)
+        value = shift + self.level()
         belief.time, belief.variance = (
             time,
             doubt + (bank.variance if self.learner is None else belief.learner_variance),

@@ -148,7 +148,12 @@ class LearnedLevel(Estimator):
         level = (self.references if is_checked or health is not source.health else self.sensors).belief.value
         reason = sensor_reason(source, health, time, level, self.unit)
         return SensorReport(
-            status, trust if is_last or not health.is_named else 0.0, noise, nearest_turn(bias, 0.0, self.circle), reason, shown
+            status,
+            trust if is_last or not health.is_named else 0.0,
+            noise,
+            nearest_turn(bias, 0.0, self.circle),
+            reason,
+            shown,
         )
 
     def unlearn(self, sensor: str) -> None:

@@ -11,10 +11,11 @@ SD_PER_QUARTILE: Final = 2.0
 # Huber's scale estimator: squared standard scores are clipped here, which leaves a Gaussian's with this mean.
 HUBER_CLIP: Final = 6.25
 HUBER_MEAN: Final = 0.97
-NM = 60.0
-LOWT = -0.8
-HIGHT = 2.5
-FAST = 0.3
+# Where the recent squared standard scores, less their usual mean, leave this band, the noise itself has changed.
+TOO_QUIET: Final = -0.8
+TOO_LOUD: Final = 2.5
+# It is then learned at this rate, since noise that grows with the value changes as quickly as the signal.
+QUICK_RATE: Final = 0.3
 # A new sensor has earned no belief, and none is ever taken as perfect, or as more wrong than right.
 FIRST_SPIKE_RATE: Final = 0.15
 LEAST_SPIKE_RATE: Final = 0.005
@@ -27,7 +28,7 @@ LEAST_STEPS: Final = 10.0
 class Noise:
     variance: float = 0.0
     changes: float = 0.0
-    trend: float = 0.0
+    trend: float = 0.0  # the recent mean of the pulls on `variance`
     step: float = 0.0  # the least change
     grain: float = 0.0  # the part of it that is rounding
     spike_rate: float = FIRST_SPIKE_RATE
@@ -50,9 +51,9 @@ class Noise:
         """One step of maximum likelihood. The error has the variance `expected`, of which `own` is this sensor's."""
         pull = min(error * error / expected, HUBER_CLIP) - HUBER_MEAN
         self.trend += (pull - self.trend) / RECENT
-        rate = 1 / min(self.changes / 2 + 1, NM)
-        if not LOWT < self.trend < HIGHT:
-            rate = max(rate, FAST)
+        rate = 1 / min(self.changes / 2 + 1, MEMORY)
+        if not TOO_QUIET < self.trend < TOO_LOUD:
+            rate = max(rate, QUICK_RATE)
         self.variance = max(0.0, self.variance + weight * own * math.sqrt(own / expected) * pull * rate)
 
     def count_spikes(self, spikes: float, count: int) -> None:

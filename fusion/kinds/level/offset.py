@@ -8,7 +8,8 @@ from fusion.kinds.level.running import LONG, RECENT
 
 # Errors whose recent mean has a square above this share of their variance lean one way by 2.5 standard deviations.
 LEANING: Final = 3 / RECENT
-OQ = 1 / LONG**2
+# The process noise of an offset, as a share of the sensor's noise, which gives it a long memory.
+WANDER: Final = 1 / (LONG * LONG)
 # The nats that a sensor can gather by insisting: enough to outweigh the odds against a jump, once.
 MOST_INSISTENCE: Final = 9.0
 # A longer run of refused readings is one episode, and counts as no more spikes than this.
@@ -28,7 +29,7 @@ class Offset:
         self.mean += gain * error
         self.lean += (error - self.lean) / RECENT
         reopened = noise * (self.lean * self.lean / expected - LEANING)
-        self.variance = max(self.variance * (1 - gain) + noise * OQ, reopened)
+        self.variance = max(self.variance * (1 - gain) + noise * WANDER, reopened)
 
     def restart(self, mean: float, variance: float) -> None:
         self.mean, self.variance, self.lean = mean, variance, 0.0

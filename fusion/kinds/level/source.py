@@ -24,6 +24,8 @@ PRECISION: Final = 1e-12
 OPENING: Final = 5
 LONE_OPENING: Final = 9
 SHORT_OPENING: Final = 3
+# Noise leaves two sensors level with each other to within this share of it, as a real change in one does not.
+LEVEL_WITH: Final = 1 / 3
 
 
 @mypyc_attr(native_class=False)
@@ -177,4 +179,7 @@ def peer_of(source: Source, pair: list[Source]) -> Source:
 
 def is_rough(source: Source, present: list[Source]) -> bool:
     """Whether it is the one of a pair that has turned noisy."""
-    return len(present) == 2 and source.roughness.noise() > 0 and not peer_of(source, present).health.is_named
+    if len(present) != 2:
+        return False
+    peer = peer_of(source, present).health
+    return LEVEL_WITH * source.roughness.noise() > abs(source.health.excess - peer.excess) and not peer.is_named

@@ -21,7 +21,20 @@ from fusion.kinds.level.running import TINY, Ballot, square
 from fusion.kinds.level.source import Frame, Latest, Source, Standing, Track
 
 _OF_A_GROUP: Final = (GroupState, Belief, Bank, Filter, Extent, Discord)
-_OF_A_SENSOR: Final = (Track, Latest, Standing, Noise, Roughness, Offset, Dissent, Frame, Flatline, Health, Baseline, Moments)
+_OF_A_SENSOR: Final = (
+    Track,
+    Latest,
+    Standing,
+    Noise,
+    Roughness,
+    Offset,
+    Dissent,
+    Frame,
+    Flatline,
+    Health,
+    Baseline,
+    Moments,
+)
 PARTS: Final[tuple[type, ...]] = (*_OF_A_GROUP, *_OF_A_SENSOR, SensorStatus, Calibration, Comparison, Line, Miss)
 _SHIFTED: Final = (SensorStatus.OFFSET, SensorStatus.DRIFTING)
 # A line that is flatter than this has no inverse to speak of.
@@ -33,7 +46,9 @@ def calibration(source: Source, calibrator: Calibrator) -> tuple[float, float]:
     group = calibrator.references if source.name in calibrator.references.by_name else calibrator.sensors
     value, line = _value(calibrator, group), calibrator.line(source)
     if line is None or source.is_anchor or abs(line.slope) < _FLAT:
-        return source.frame.base - group.belief.shift + group.belief.value - value, source.gain * (1 + source.frame.slope)
+        return source.frame.base - group.belief.shift + group.belief.value - value, source.gain * (
+            1 + source.frame.slope
+        )
     return line.means[-2] + (value - line.means[-1]) / line.slope - value, source.gain / line.slope
 
 
