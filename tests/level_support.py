@@ -1,5 +1,6 @@
 """Runs columns of readings, one row a second, through a level that learns. NaN is silence."""
 
+from itertools import accumulate
 from types import SimpleNamespace
 
 import numpy as np
@@ -43,3 +44,12 @@ def rms(errors):
 
 def cycle(rows):
     return 20 + 5 * np.sin(np.arange(rows) / 230)
+
+
+def lagged(values, rows):
+    """Through a first-order lag with this time constant."""
+    return np.array(list(accumulate(values, lambda shown, value: shown + (value - shown) / rows)))
+
+
+def statuses(run):
+    return np.array([record.status.value for record in run.records])

@@ -2,7 +2,7 @@
 
 import json
 import math
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from enum import Enum
 from pathlib import Path
 
@@ -25,8 +25,12 @@ def as_json(data):
     return json.loads(json.dumps(data, allow_nan=False, sort_keys=True))
 
 
+def names(part):
+    return [field.name for field in fields(part)] if is_dataclass(part) else part.__members__
+
+
 def shape(parts):
-    return sorted(" ".join(sorted(field.name for field in fields(part))) for part in parts)
+    return sorted(" ".join(sorted(names(part))) for part in parts)
 
 
 def test_what_is_stored_changes_its_shape_only_with_its_version():

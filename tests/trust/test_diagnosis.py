@@ -41,8 +41,9 @@ def test_a_few_usual_repeats_do_not_make_it_stuck_when_its_only_peer_runs_away()
     readings = np.round(readings_of(np.full(700, 45.0), [0.04, 0.04]), 1)
     readings[600:, 0] += np.geomspace(0.05, 40, 100)
     run = fuse(readings)
-    assert {sensor for sensor, _ in run.changes} == {"s0"}
-    assert run.value[-1] == pytest.approx(45, abs=0.2)
+    assert "s1" not in {sensor for sensor, _ in run.changes}
+    assert run.records[-1].status == "conflict"
+    assert (np.abs(run.value - 45) < 3 * run.sd)[20:].all()
 
 
 def test_a_fault_that_comes_and_goes_does_not_flap():

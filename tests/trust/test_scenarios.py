@@ -42,4 +42,4 @@ def test_a_scenario_keeps_its_accuracy_and_names_its_faults(name):
 def test_real_steps_are_followed_at_once_despite_a_sensor_that_lags():
     outcome = score(simulate(load_scenario("steps"), seed=2))
     assert outcome.errors["fusion"] < 1.3  # one reading's delay at one step would make it 15 or more
-    assert {event.sensor for event in outcome.events} == {None, "clamp"}
+    assert {event.sensor for event in outcome.events} == {None}

@@ -87,53 +87,54 @@ class Diagnosis:
 
     def _examine(self, source: Source, error: float) -> float:
         """Returns how far out of line the sensor is, if that cannot be held against it."""
-        standing, health, flatline, discord = source.standing, source.health, source.flatline, self.discord
+        standing, health, flatline = source.standing, source.health, source.flatline
         others = max(self.votes - standing.vote, TINY)
-        # Evidence counts as far as the others have spoken since, so a fast sensor has one voice.
-        news = clip((discord.heard - standing.heard - standing.vote) / others, 0.0, 1.0)
-        have_changed = len(self.live) > 1 and discord.moved - standing.moved > MOST * others
-        could_show = abs(self.bank.mean - flatline.level) >= max(source.resolution, source.deadband)
-        if have_changed and could_show and not source.latest.has_changed:
-            flatline.extend()
-        standing.heard, standing.moved = discord.heard, discord.moved
+        news = self._catch_up(source, others)
         if source.is_new() or len(self.live) == 1:
             health.judge(self.time, 1.0 if health.is_named else 0.0, 1.0, False, flatline.is_stuck)
             return 0.0
-        # One peer cannot outvote a sensor that has kept to its own course.
-        is_judged = others > HALF
-        is_misread = len(self.live) == 2 and self._is_in_another_unit(source)
-        is_scattering = is_rough(source, self.live)
-        is_tied = (
-            not is_scattering
-            and HALF < others < 1 + HALF
-            and standing.is_believed
-            and health.odds < 0
-            and not is_misread
-        )
-        allowed = (
-            self.material + (self.noise if is_tied else self.peers) + STEPS * square(max(source.step(), self.step))
-        )
-        base = clip(source.frame.base, -self.furthest, self.furthest)
+        base, is_misread = clip(source.frame.base, -self.furthest, self.furthest), self._is_in_another_unit(source)
         if is_misread:
             base, error = 0.0, source.latest.value - peer_of(source, self.live).latest.value
+        is_noisy = is_rough(source, self.live) and 2 * source.roughness.noise() > source.tolerance
+        # One peer cannot outvote a sensor that has kept to its own course.
+        has_kept_course = standing.is_believed and health.odds < 0 and not (is_noisy or is_misread)
+        is_judged, is_tied = others > HALF, HALF < others < 1 + HALF and has_kept_course
+        rounding = STEPS * square(max(source.step(), self.step))
+        allowed = self.material + rounding + (self.noise if is_tied else self.peers)
         tolerance = self.tolerance / 2 if is_tied else source.tolerance
         ratio = health.measure(error, base, allowed, FAR * FAR * self.habit, tolerance)
         flatline.judge(ratio > 1)
-        charge = math.inf if is_scattering else ratio if is_judged and not is_tied else 0.0
+        charge = math.inf if is_noisy else ratio if is_judged and not is_tied else 0.0
         is_sudden = not standing.is_believed or base != source.frame.base
         health.judge(self.time, charge, news if is_judged else 1.0, is_sudden, flatline.is_stuck)
-        is_spike = standing.vote > HALF and not (health.is_ready() or standing.is_believed or source.dissent.persists())
-        if is_judged and not (discord.is_raised or is_spike):
-            health.learn(self.bank.mean, error, source.frame.slope, news, standing.soundness)
+        if is_judged:
+            self._teach(source, error, news)
         if health.odds > 0 and standing.soundness < HALF:  # a fault is never calibrated away
             source.offset.restart(source.frame.base, max(source.offset.variance, health.baseline.fast.ee))
         return ratio if is_tied else 0.0
 
+    def _catch_up(self, source: Source, others: float) -> float:
+        """The share of the others that spoke since it last did. Evidence counts so far, so a fast one has one voice."""
+        standing, discord = source.standing, self.discord
+        news = clip((discord.heard - standing.heard - standing.vote) / others, 0.0, 1.0)
+        have_changed = len(self.live) > 1 and discord.moved - standing.moved > MOST * others
+        could_show = abs(self.bank.mean - source.flatline.level) >= max(source.resolution, source.deadband)
+        if have_changed and could_show and not source.latest.has_changed:
+            source.flatline.extend()
+        standing.heard, standing.moved = discord.heard, discord.moved
+        return news
+
+    def _teach(self, source: Source, error: float, news: float) -> None:
+        """A young baseline cannot clip a spike yet, so it skips one."""
+        standing, health = source.standing, source.health
+        is_spike = standing.vote > HALF and not (standing.is_believed or source.dissent.persists())
+        if not self.discord.is_raised and (health.is_ready() or not is_spike):
+            health.learn(self.bank.mean, error, source.frame.slope, news, standing.soundness)
+
     def _is_in_another_unit(self, source: Source) -> bool:
         """Two cannot outvote each other, but a conversion that makes them agree is evidence enough."""
+        if len(self.live) != 2 or source.is_anchor:
+            return False
         reading, other = source.latest.value, peer_of(source, self.live).latest.value
-        return (
-            not source.is_anchor
-            and square(reading - other) > self.noise
-            and likely_unit(reading, other, self.unit) != ""
-        )
+        return square(reading - other) > self.noise and likely_unit(reading, other, self.unit) != ""

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Final
 
-from fusion.kinds.level.running import LONG, RECENT, clip
+from fusion.kinds.level.running import LONG, MEMORY, RECENT, clip
 
 # A Gaussian's changes have their lower quartile at 0.45 standard deviations.
 SD_PER_QUARTILE: Final = 2.0
