@@ -67,7 +67,7 @@ def test_a_declared_bias_wins_over_the_line():
 
 
 def test_a_covariate_is_learned_as_well_as_by_least_squares_and_is_no_sensor():
-    run = fuse(borrowed(damp(), HUMIDITY), declared=WITH_HUMIDITY, range=(0, 84))
+    run = fuse(borrowed(damp(), 10 * HUMIDITY), declared=WITH_HUMIDITY, range=(0, 200))
     assert error(run.value) < 1.1 * error(least_squares(damp(), HUMIDITY)) < 0.2 * error(least_squares(damp()))
     assert list(run.records[-1].sensors) == ["s0", "s1"]
     assert run.changes == [("s0", "stale")]

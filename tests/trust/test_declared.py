@@ -15,7 +15,7 @@ from support import fusion
 
 def parting(count, size):
     readings = readings_of(np.full(400, 20.0), [0.05] * count)
-    readings[:, 0] += np.interp(np.arange(400), [100, 300], [0, size])
+    readings[:, 0] += np.interp(np.arange(400), [200, 300], [0, size])
     return readings
 
 
@@ -44,9 +44,9 @@ def test_one_sensors_poor_accuracy_does_not_widen_the_estimate_and_a_good_one_le
 
 
 def test_a_declared_trust_is_the_sensors_share_of_the_say():
-    readings = readings_of(np.full(200, 20.0), [0.05] * 2) + np.array([1, 0])
+    readings = readings_of(np.full(200, 20.0), [0.05] * 2) + np.array([0.2, 0])
     run = fuse(readings, declared={"s0": Sensor(trust=0.1)})
-    assert run.value[-1] < 20.15
+    assert run.value[-1] < 20.05
     assert run.records[-1].sensors["s0"].trust == pytest.approx(0.1, abs=0.01)
 
 

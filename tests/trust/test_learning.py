@@ -125,9 +125,9 @@ def test_the_scalar_update_is_the_oplus_of_the_kalman_learner():
 
 
 def test_another_learner_gets_the_same_learned_trust():
-    run = fuse(troubled()[:280], kind=Level(learner=Gain()))
+    run = fuse(troubled()[:300], kind=Level(learner=Gain()))
     assert run.changes == [("s0", "offset"), ("s0", "ok")]
-    assert np.abs(run.value - cycle(280))[20:].max() < 0.7
+    assert np.abs(run.value - cycle(300))[20:].max() < 0.7
 
 
 def wild_stream(rng):

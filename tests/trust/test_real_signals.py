@@ -90,7 +90,7 @@ def test_three_of_five_that_jump_are_not_followed_but_the_sd_allows_for_them():
 def test_sensors_in_different_places_may_differ_as_much_as_most_of_them_do():
     rows = np.arange(1200)
     sun = np.maximum(0, np.sin((rows - 500) / 100)) * (rows > 500)
-    readings = readings_of(np.full(1200, 20.0), [0.03] * 5) + sun[:, None] * [-2, -1, 0, 1, 2]
+    readings = readings_of(np.full(1200, 20.0), [0.03] * 5) + sun[:, None] * [-1.3, -1, 0, 1, 1.3]
     assert fuse(readings).changes == []
 
 

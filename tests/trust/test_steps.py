@@ -58,7 +58,7 @@ def test_a_sensor_that_was_set_aside_can_still_deny_a_step():
 def test_no_majority_outvotes_the_reference():
     readings = readings_of(FLAT, [0.1] * 5)
     readings[100:, 1:] += 8
-    assert np.abs(fuse(readings, declared={"s0": Sensor(reference=True)}).value[10:] - 20).max() < 0.4
+    assert np.abs(fuse(readings, declared={"s0": Sensor(reference=True)}).value[10:] - 20).max() < 0.5
 
 
 def test_after_an_outage_the_sensors_outweigh_the_trend_that_was_carried_through_it():

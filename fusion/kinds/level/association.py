@@ -5,6 +5,7 @@ from typing import Final
 
 from fusion.confidence.floats import Information
 from fusion.kinds.level.bank import Bank
+from fusion.kinds.level.offset import MOST_INSISTENCE
 from fusion.kinds.level.running import TINY, Ballot, bell, normal, square
 from fusion.kinds.level.source import Source, is_rough
 
@@ -50,6 +51,10 @@ class Hypothesis:
         return 1 / self.pool.precision
 
 
+def _aligned(source: Source) -> float:
+    return source.aligned
+
+
 class Association:
     """One instant's choice. `floor` is the variance of all live sensors pooled."""
 
@@ -65,6 +70,7 @@ class Association:
             gain = 1 + source.frame.slope
             source.aligned = bank.mean + (source.latest.value - source.offset.mean - bank.mean) / gain
             source.doubt = (source.variance() + source.offset.variance) / (gain * gain)
+        voters.sort(key=_aligned)  # so that their names do not matter
 
     def choose(self) -> Hypothesis:
         """Tries the prediction, and the quartiles of the fresh readings."""
@@ -111,7 +117,9 @@ class Association:
                 fits = odds > 1
             backing += standing.vote * (1.0 if fits else -MAJORITY)
             if fits:
-                insistence += standing.vote * source.dissent.insistence
+                # One that reports on change will not say it again, and takes a spike back at once.
+                is_final = source.deadband > 0 and source.latest.has_changed
+                insistence += standing.vote * (MOST_INSISTENCE if is_final else source.dissent.insistence)
             if standing.voice:
                 rough = variance + square(ROUGHLY * source.health.limit) + square(source.health.excess)
                 odds = standing.voice / source.noise.spike_rate * bell(value - seed, rough)

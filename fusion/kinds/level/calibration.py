@@ -7,11 +7,11 @@ from typing import Final
 from fusion.confidence.floats import Information
 from fusion.filtering.angles import nearest_turn
 from fusion.kinds.level.consensus import SHARED
-from fusion.kinds.level.diagnosis import HALF, STEPS, material
+from fusion.kinds.level.diagnosis import STEPS, material
 from fusion.kinds.level.group import Group
 from fusion.kinds.level.health import SIGMAS, Health
 from fusion.kinds.level.regression import Line
-from fusion.kinds.level.running import LONG, MEMORY, TINY, Ballot, clip, square
+from fusion.kinds.level.running import HALF, LONG, MEMORY, RECENT, TINY, Ballot, clip, square
 from fusion.kinds.level.source import Source
 
 # The middle share of the calibrated sensors' weight that is averaged.
@@ -24,6 +24,8 @@ ABSURD: Final = 10.0
 MOST_ALIKE: Final = 0.98
 # A miss this many standard deviations from the expected one has changed at once.
 SURPRISE: Final = 3.0
+# The first misses are those of a line not yet learned, so they are forgotten this many times as fast as in a mean.
+YOUTH: Final = 5.0
 # Smoothing is trusted to cut a calibration's residual variance by no more than this factor.
 MOST_SMOOTHED: Final = 6.0
 # A covariate's effect on a reading is its effect on the line over the slope, which counts as at least this.
@@ -58,6 +60,10 @@ class Miss:
     gap: float = 0.0  # the mean time between them
     count: float = 0.0
 
+    def bound(self, noise: float) -> float:
+        """A slow reference takes the signal's movement for noise. But its noise is within what the miss changes by."""
+        return clip(self.power - self.echo, TINY, noise) if self.count > RECENT else noise
+
     def forecast(self, time: float, noise: float) -> tuple[float, float]:
         lasting = max(self.power - noise, self.power / 2)
         alike = clip(self.echo / (lasting + TINY), 0.0, MOST_ALIKE)
@@ -68,7 +74,7 @@ class Miss:
     def learn(self, time: float, seen: float, noise: float) -> None:
         mean, variance = self.forecast(time, noise)
         self.count += 1
-        rate = 1 / min(self.count, MEMORY)
+        rate = max(1 / MEMORY, YOUTH / (self.count + YOUTH - 1))
         self.power += rate * (seen * seen - self.power)
         self.echo += rate * (seen * self.last - self.echo)
         if self.count > 1:
@@ -140,7 +146,7 @@ class Calibrator:
                 )
         if not truths.precision:
             return
-        truth, state.reference_noise = origin + truths.mean(), 1 / truths.precision
+        truth, state.reference_noise = origin + truths.mean(), state.miss.bound(1 / truths.precision)
         for source in self.sensors.live:
             if source.is_present(time) and (source.latest.time > state.miss.at or source.deadband):
                 self._compare(time, source, truth, covariates)
@@ -194,7 +200,7 @@ class Calibrator:
                 noise = reference.variance() + self.state.unchecked
                 flatline.judge(square(level - flatline.level) > SIGMAS * SIGMAS * noise + square(reference.tolerance))
         value, expected = nearest_turn(reference.latest.value, level, self.sensors.circle), self.references.bank.mean
-        is_borne_out = abs(value - level) < abs(reference.latest.value - expected)
+        is_borne_out = abs(value - level) < abs(reference.latest.value - expected) / 2
         return (reference.standing.is_believed or is_borne_out) and not (flatline.is_stuck or reference.health.is_named)
 
     def _compare(self, time: float, source: Source, truth: float, covariates: list[float]) -> None:
@@ -204,7 +210,9 @@ class Calibrator:
         error = reading - truth + (line.effect(covariates) / max(line.slope, LEAST_SLOPE) if line.effects else 0.0)
         slope = 0.0 if source.has_known_gain else versus.baseline.slope(noise)
         allowed = material(self.references.bank) + STEPS * square(source.step())
-        ratio = versus.measure(error, versus.baseline.error_at(truth, slope), allowed, math.inf, source.tolerance)
+        ratio = versus.measure(
+            error, versus.baseline.error_at(truth, slope), allowed, math.inf, source.tolerance, False
+        )
         versus.judge(time, ratio, 1.0, not source.standing.is_believed, False)
         versus.learn(truth, error, slope, 1.0, 1.0)
         if ratio < 1 and versus.is_ready():

@@ -4,8 +4,7 @@ import math
 from typing import Final
 
 from fusion.kinds.level.bank import Bank
-from fusion.kinds.level.diagnosis import HALF
-from fusion.kinds.level.running import LONG, TINY, Ballot, bell, square
+from fusion.kinds.level.running import HALF, LONG, TINY, Ballot, bell, square
 from fusion.kinds.level.source import Source
 
 # The middle share of the votes from which the pool starts: all of the median sensor of three.
@@ -18,6 +17,8 @@ STANDARD_ERRORS: Final = 6.0
 PLAIN: Final = 0.4
 # A sensor that was not believed may yet be right about a change of up to this many of the signal's usual ones.
 CREDIBLE: Final = 20.0
+# But hardly one whose share of spikes is well above this.
+SPIKY: Final = 0.05
 # The share of the views' variance that is taken as common to all sensors, so that no averaging removes it.
 SHARED: Final = 0.5
 # A declared accuracy raises a vote by at most this factor, which leaves room in a sum of votes.
@@ -72,6 +73,8 @@ def take_views(time: float, bank: Bank, live: list[Source], floor: float, may_be
         share = rawness if latest.time >= since else 0.0
         if not (standing.is_believed or is_lost):
             share *= bell(residual, CREDIBLE * CREDIBLE * bank.extent.change + TINY)
+        if not standing.is_believed:
+            share *= bell(source.noise.spike_rate, SPIKY * SPIKY)
         standing.view = offset + share * residual
 
 

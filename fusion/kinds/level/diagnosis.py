@@ -7,7 +7,7 @@ from typing import Final
 from fusion.kinds.level.bank import Bank
 from fusion.kinds.level.health import CEILING, EVIDENCE, SIGMAS
 from fusion.kinds.level.reasons import likely_unit
-from fusion.kinds.level.running import TINY, Ballot, clip, square
+from fusion.kinds.level.running import HALF, TINY, Ballot, clip, square
 from fusion.kinds.level.source import Source, is_rough, peer_of
 from fusion.trust.repeats import rounding_variance
 
@@ -21,8 +21,6 @@ PEERS: Final = 1.5
 FAR: Final = 6.0
 # Two rounded sensors that are both right can be this many squared steps apart.
 STEPS: Final = 2.0
-# A sensor is there to judge another, or is sound, if it has this much of a vote.
-HALF: Final = 0.5
 # Rounding aside, more than half of the others must have changed for a repeat to count.
 MOST: Final = 0.51
 
@@ -103,13 +101,14 @@ class Diagnosis:
         rounding = STEPS * square(max(source.step(), self.step))
         allowed = self.material + rounding + (self.noise if is_tied else self.peers)
         tolerance = self.tolerance / 2 if is_tied else source.tolerance
-        ratio = health.measure(error, base, allowed, FAR * FAR * self.habit, tolerance)
+        is_spike = source.is_spike()
+        ratio = health.measure(error, base, allowed, FAR * FAR * self.habit, tolerance, is_spike)
         flatline.judge(ratio > 1)
         charge = math.inf if is_noisy else ratio if is_judged and not is_tied else 0.0
         is_sudden = not standing.is_believed or base != source.frame.base
         health.judge(self.time, charge, news if is_judged else 1.0, is_sudden, flatline.is_stuck)
-        if is_judged:
-            self._teach(source, error, news)
+        if is_judged and not (is_spike or self.discord.is_raised):
+            health.learn(self.bank.mean, error, source.frame.slope, news, standing.soundness)
         if health.odds > 0 and standing.soundness < HALF:  # a fault is never calibrated away
             source.offset.restart(source.frame.base, max(source.offset.variance, health.baseline.fast.ee))
         return ratio if is_tied else 0.0
@@ -124,13 +123,6 @@ class Diagnosis:
             source.flatline.extend()
         standing.heard, standing.moved = discord.heard, discord.moved
         return news
-
-    def _teach(self, source: Source, error: float, news: float) -> None:
-        """A young baseline cannot clip a spike yet, so it skips one."""
-        standing, health = source.standing, source.health
-        is_spike = standing.vote > HALF and not (standing.is_believed or source.dissent.persists())
-        if not self.discord.is_raised and (health.is_ready() or not is_spike):
-            health.learn(self.bank.mean, error, source.frame.slope, news, standing.soundness)
 
     def _is_in_another_unit(self, source: Source) -> bool:
         """Two cannot outvote each other, but a conversion that makes them agree is evidence enough."""

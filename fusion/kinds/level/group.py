@@ -10,8 +10,8 @@ from fusion.filtering.angles import most_central, nearest_turn
 from fusion.kinds.level.association import ROUGHLY, Association
 from fusion.kinds.level.bank import Bank
 from fusion.kinds.level.consensus import fix_gauge, pool, take_views
-from fusion.kinds.level.diagnosis import HALF, Diagnosis, Discord
-from fusion.kinds.level.running import MEMORY, TINY, Ballot, clip, square
+from fusion.kinds.level.diagnosis import Diagnosis, Discord
+from fusion.kinds.level.running import HALF, MEMORY, TINY, Ballot, clip, square
 from fusion.kinds.level.source import Source, peer_of
 from fusion.trust.presence import TIMEOUT_PERIODS
 from fusion.trust.repeats import rounding_variance
@@ -127,8 +127,12 @@ class Group:
             if source.is_new():
                 source.offset.restart(source.guess() - level, source.variance() / source.latest.count)
                 source.health.baseline.guess(source.offset.mean)
-            elif len(self.live) == 2:
-                source.roughness.hear(moved, peer_of(source, self.live).roughness)
+            else:
+                source.roughness.hear(moved)
+        if len(self.live) == 2:
+            for source in self.live:
+                if source.is_fresh():
+                    source.roughness.compare(peer_of(source, self.live).roughness)
 
     def _heading(self, readings: list[Observation]) -> float:
         """Where to unwind angles from, so that sound sensors which agree are on the same turn."""

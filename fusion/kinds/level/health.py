@@ -27,6 +27,8 @@ LARGEST_PULL: Final = 2.0
 RENAME: Final = 4.0
 # A weight below this teaches nothing.
 NEGLIGIBLE: Final = 1e-9
+# A baseline learns at half speed at these log odds of a fault, so that one which returns does not become a habit.
+SUSPECT: Final = -4.0
 
 
 class Finding(Enum):
@@ -79,7 +81,9 @@ class Health:
     def is_ready(self) -> bool:
         return self.baseline.slow.count >= GRACE
 
-    def measure(self, error: float, base: float, allowed: float, most_habit: float, tolerance: float) -> float:
+    def measure(
+        self, error: float, base: float, allowed: float, most_habit: float, tolerance: float, is_spike: bool
+    ) -> float:
         """The excess over its limit, for this reading or the last few. `allowed` is a variance that excuses more."""
         habit = min(self.baseline.fast.ee, most_habit)
         self.limit = math.sqrt(allowed + SIGMAS * SIGMAS * habit + TINY)
@@ -89,7 +93,8 @@ class Health:
         low, high = min(base, 0.0), max(base, 0.0)
         excess = error - clip(error, low, high)
         reach = LARGEST_PULL * self.limit
-        self.smooth = clip(self.smooth + clip(error - self.smooth, -reach, reach) / RECENT, low - reach, high + reach)
+        pull = 0.0 if is_spike else clip(error - self.smooth, -reach, reach)
+        self.smooth = clip(self.smooth + pull / RECENT, low - reach, high + reach)
         if self.is_named and self.status is SensorStatus.STUCK:  # its past errors say nothing once it moves again
             self.smooth, self.excess = error, excess
         self.excess += (excess - self.excess) / RECENT
@@ -144,7 +149,7 @@ class Health:
         if self.is_ready():
             expected, reach = self.baseline.recent_error_at(level, slope), LARGEST_PULL * self.limit
             error = clip(error, expected - reach, expected + reach)
-            weight *= min(soundness, 1 / (1 + math.exp(self.odds)))
+            weight *= min(soundness, 1 / (1 + math.exp(self.odds - SUSPECT)))
         if weight > NEGLIGIBLE:
             unease = min(abs(self.excess) / self.limit, 1 / NEGLIGIBLE)
             self.baseline.learn(level, error, self.smooth, weight, weight / (1 + WARY * unease * unease))

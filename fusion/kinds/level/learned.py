@@ -15,10 +15,9 @@ from fusion.filtering.angles import most_central, nearest_turn, wrapped
 from fusion.kinds.level import stored
 from fusion.kinds.level.calibration import Calibration, Calibrator
 from fusion.kinds.level.conflict import conflict
-from fusion.kinds.level.diagnosis import HALF
 from fusion.kinds.level.group import Group, GroupState
 from fusion.kinds.level.reasons import sensor_reason
-from fusion.kinds.level.running import clip
+from fusion.kinds.level.running import HALF, clip
 from fusion.kinds.level.source import Covariate, Source, Track
 
 

@@ -16,6 +16,10 @@ TOO_QUIET: Final = -0.8
 TOO_LOUD: Final = 2.5
 # It is then learned at this rate, since noise that grows with the value changes as quickly as the signal.
 QUICK_RATE: Final = 0.3
+# One in 18 of a Gaussian's changes is this many times below its standard deviation.
+CALM: Final = 10.0
+# Where this share of them are, wild readings have been learned as noise.
+MOSTLY_CALM: Final = 0.4
 # A new sensor has earned no belief, and none is ever taken as perfect, or as more wrong than right.
 FIRST_SPIKE_RATE: Final = 0.15
 LEAST_SPIKE_RATE: Final = 0.005
@@ -29,6 +33,7 @@ class Noise:
     variance: float = 0.0
     changes: float = 0.0
     trend: float = 0.0  # the recent mean of the pulls on `variance`
+    calm: float = 0.0  # the recent share of changes that were far below the noise
     step: float = 0.0  # the least change
     grain: float = 0.0  # the part of it that is rounding
     spike_rate: float = FIRST_SPIKE_RATE
@@ -38,6 +43,9 @@ class Noise:
         """`span` is the width of all that has been read."""
         if change:
             self.changes += 1
+            self.calm += ((CALM * CALM * change * change < self.variance) - self.calm) / (2 * RECENT)
+            if self.calm > MOSTLY_CALM:
+                self.variance /= 2
             self.step = min(self.step or math.inf, change)
         self.grain = min(self.step, span / LEAST_STEPS)
         if is_opening:

@@ -17,20 +17,23 @@ BEND_PER_SD: Final = 1.95
 class Roughness:
     """A bend is the size of a second difference."""
 
+    bend: float = 0.0
     recent: float = 0.0
     usual: float = 0.0
     outstanding: float = 0.0
     last_change: float = 0.0
     bends: float = 0.0
 
-    def hear(self, change: float, peer: "Roughness") -> None:
-        bend, self.last_change, self.bends = abs(change - self.last_change), change, self.bends + 1
-        is_peer_alive = ROUGH * peer.recent > peer.usual
-        stands_out = is_peer_alive and bend > ROUGH * max(self.usual, peer.recent)
-        self.outstanding += (stands_out - self.outstanding) / RECENT
-        self.recent += (bend - self.recent) / min(self.bends, RECENT)
+    def hear(self, change: float) -> None:
+        self.bend, self.last_change, self.bends = abs(change - self.last_change), change, self.bends + 1
+        self.recent += (self.bend - self.recent) / min(self.bends, RECENT)
         if self.outstanding < MOSTLY / 2:
-            self.usual += (bend - self.usual) / min(self.bends, LONG)
+            self.usual += (self.bend - self.usual) / min(self.bends, LONG)
+
+    def compare(self, peer: "Roughness") -> None:
+        is_peer_alive = ROUGH * peer.recent > peer.usual
+        stands_out = is_peer_alive and self.bend > ROUGH * max(self.usual, peer.recent)
+        self.outstanding += (stands_out - self.outstanding) / RECENT
 
     def noise(self) -> float:
         """The standard deviation of a sensor that has turned noisy, or else 0."""

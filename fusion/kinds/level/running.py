@@ -10,6 +10,8 @@ MEMORY: Final = 60.0
 LONG: Final = 600.0
 # Guards a division, and is nothing beside any real variance. Its square is still above 0.
 TINY: Final = 1e-150
+# A sensor is there to judge another, or is sound, if it has this much of a vote.
+HALF: Final = 0.5
 # A squared standard score beyond this has no density that a double can tell from 0.
 _FAR_TAIL: Final = 1000.0
 # The middle share of the votes that a median averages, so that it moves smoothly as votes change.

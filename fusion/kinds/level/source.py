@@ -14,13 +14,13 @@ from fusion.kinds.level.health import Health
 from fusion.kinds.level.noise import Noise
 from fusion.kinds.level.offset import Dissent, Offset
 from fusion.kinds.level.roughness import Roughness
-from fusion.kinds.level.running import TINY, square
+from fusion.kinds.level.running import HALF, TINY, square
 from fusion.trust.repeats import rounding_variance
 
 # Two numbers that differ by less than this share are the same but for arithmetic, and no reading is more exact.
 PRECISION: Final = 1e-12
 # Readings that give the first guess of a sensor's noise and offset. Alone, it needs enough that wild ones cannot
-# spoil the lower quartile of its changes. With its noise stated, only its offset must be guessed.
+# spoil the lower quartile of its changes. With its noise stated or within a deadband, only its offset must be guessed.
 OPENING: Final = 5
 LONE_OPENING: Final = 9
 SHORT_OPENING: Final = 3
@@ -100,7 +100,7 @@ class Source:
         self.is_anchor = sensor.bias is not None
         self.is_angle = is_angle
         self.has_known_gain = sensor.gain is not None or is_angle
-        self.opening = OPENING if has_peers else LONE_OPENING
+        self.opening = SHORT_OPENING if self.deadband else OPENING if has_peers else LONE_OPENING
         # Worked out anew in each instant: the last reading as one of the signal, and its variance; and what it
         # brings to the pool, with what vote.
         self.aligned = self.doubt = 0.0
@@ -139,6 +139,10 @@ class Source:
     def guess(self) -> float:
         """The last value, or a new sensor's median of three, so that a spike does not become its offset."""
         return sorted(self.latest.opening)[1] if len(self.latest.opening) == 3 else self.latest.value
+
+    def is_spike(self) -> bool:
+        """Whether its last reading was refused though it has a vote, and it has not insisted yet."""
+        return self.standing.vote > HALF and not (self.standing.is_believed or self.dissent.persists())
 
     def is_fresh(self) -> bool:
         return self.latest.missed == 0
