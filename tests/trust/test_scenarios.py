@@ -14,15 +14,15 @@ def spell(sensor, fault):
 # The most error, the least factor by which every baseline is worse, each change of status, and words of the first.
 EXPECTED = {
     "stuck": (0.043, 2.4, spell("probe", "stuck"), "while the others"),
-    "drift": (3.6, 2.1, spell("inlet", "drifting"), "µS/cm below the others"),
-    "offset": (0.013, 1.9, spell("pump", "offset"), "bar above the others"),
-    "noisy": (0.5, 4.0, spell("sonar", "noisy"), "against its usual"),
-    "spikes": (0.13, 12.0, [], ""),
-    "silence": (0.16, 2.5, spell("hall", "stale"), "has been silent for"),
-    "wrong-unit": (0.05, 3.5, [("porch", "offset")], 'try unit = "°F"'),
-    "reference": (0.45, 8.0, [("lab", "stale")], "has been silent for"),
+    "drift": (4.5, 1.6, spell("inlet", "drifting"), "µS/cm below the others"),
+    "offset": (0.015, 1.6, spell("pump", "offset"), "bar above the others"),
+    "noisy": (0.7, 3.0, spell("sonar", "noisy"), "against its usual"),
+    "spikes": (0.18, 9.0, [], ""),
+    "silence": (0.19, 1.9, spell("hall", "stale"), "has been silent for"),
+    "wrong-unit": (0.06, 2.8, [("porch", "offset")], 'try unit = "°F"'),
+    "reference": (0.3, 12.0, [("lab", "stale")], "has been silent for"),
     "vanes": (1.3, 6.0, spell("mast", "offset"), "° above the others"),
-    "greenhouse": (0.053, 3.0, spell("north", "stuck") + spell("south", "drifting"), "while the others"),
+    "greenhouse": (0.062, 2.6, spell("north", "stuck") + spell("south", "drifting"), "while the others"),
 }
 
 

@@ -51,10 +51,6 @@ class Hypothesis:
         return 1 / self.pool.precision
 
 
-def _aligned(source: Source) -> float:
-    return source.aligned
-
-
 class Association:
     """One instant's choice. `floor` is the variance of all live sensors pooled."""
 
@@ -70,7 +66,9 @@ class Association:
             gain = 1 + source.frame.slope
             source.aligned = bank.mean + (source.latest.value - source.offset.mean - bank.mean) / gain
             source.doubt = (source.variance() + source.offset.variance) / (gain * gain)
-        voters.sort(key=_aligned)  # so that their names do not matter
+        voters.sort(
+            key=lambda source: (source.doubt / source.standing.vote, abs(source.aligned - bank.mean))
+        )  # so that names do not matter
 
     def choose(self) -> Hypothesis:
         """Tries the prediction, and the quartiles of the fresh readings."""
@@ -99,21 +97,21 @@ class Association:
         backing = insistence = 0.0
         for source in self.voters:
             standing, value, variance = source.standing, source.aligned, source.doubt + slack
-            true = standing.vote * (1 - source.noise.spike_rate)
+            true, say = standing.soundness * (1 - source.noise.spike_rate), min(1.0, standing.vote / standing.soundness)
             odds = true / (1 - true)
             if source.is_fresh():
                 odds /= bank.wild(value, variance)
                 fits = odds * normal(value - seed, variance + blur) > 1
                 if fits:
                     if found.believed:  # after a move, sensors are as likely to keep their offsets as not
-                        gap, loose = value - found.value(), variance / standing.vote + found.noise()
+                        gap, loose = value - found.value(), variance / standing.soundness + found.noise()
                         odds *= (normal(gap, loose) + normal(gap, loose * source.doubt / variance)) / 2
-                    found.score += math.log(odds + TINY)
+                    found.score += (say if found.believed else 1.0) * math.log(odds + TINY)
                     found.pool.add(value - seed, variance, max(source.confidence(), TINY))
                     found.believed.append(source)
             else:  # an earlier reading is in the prediction already, so it only votes
                 odds *= bell(value - seed, variance + blur + (self.time - source.latest.time) * bank.growth)
-                found.score += math.log(1 + odds)
+                found.score += say * math.log(1 + odds)
                 fits = odds > 1
             backing += standing.vote * (1.0 if fits else -MAJORITY)
             if fits:

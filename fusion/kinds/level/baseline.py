@@ -12,6 +12,8 @@ SIGNIFICANT: Final = 20.0
 LEAST_RANGE: Final = 3.0
 # With no reference, gains are learned within this factor of the others'.
 LARGEST_GAIN: Final = 2.0
+# A sensor that shows less than this share of the movement has no gain to speak of: it does not move.
+LEAST_RESPONSE: Final = 0.3
 
 
 @dataclass(slots=True)
@@ -52,6 +54,9 @@ class Baseline:
         """Gain − 1. It shows at both time scales, whereas drift shows only at the slow one and lag at the fast."""
         slow, fast = self.slow.slope(noise), self.fast.slope(noise)
         return clip(clip(0.0, min(slow, fast), max(slow, fast)), 1 / LARGEST_GAIN - 1, LARGEST_GAIN - 1)
+
+    def responds(self) -> bool:
+        return self.slow.xe >= (LEAST_RESPONSE - 1) * self.slow.xx
 
     def error_at(self, level: float, slope: float) -> float:
         return self.slow.e + slope * (level - self.slow.x)

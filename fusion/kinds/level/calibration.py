@@ -6,6 +6,7 @@ from typing import Final
 
 from fusion.confidence.floats import Information
 from fusion.filtering.angles import nearest_turn
+from fusion.kinds.level.bank import Bank
 from fusion.kinds.level.consensus import SHARED
 from fusion.kinds.level.diagnosis import STEPS, material
 from fusion.kinds.level.group import Group
@@ -97,6 +98,11 @@ class Calibration:
     unchecked: float = 0.0  # and that which is added once nothing checks it
 
 
+def _is_absurd(source: Source, reading: float, bank: Bank) -> bool:
+    reach = ABSURD * ABSURD * (bank.extent.spread + bank.innovation + source.variance())
+    return square(reading - bank.mean - source.offset.mean) > reach and not source.is_new()
+
+
 class Calibrator:
     """The estimate is the calibrated sensors' value, plus what they miss of the reference."""
 
@@ -133,17 +139,18 @@ class Calibrator:
         return 0.0 if health.is_named else source.trust
 
     def compare(self, time: float, covariates: list[float]) -> None:
-        """Holds each sensor against the references that have just spoken and were believed."""
+        """Holds each sensor against the references that have just spoken."""
         self.combine(time, covariates)
-        state, truths, origin = self.state, Information(), self.value()
+        state, truths, origin, is_vouched = self.state, Information(), self.value(), False
         for source in self.references.live:
-            if source.is_fresh() and self._is_credible(source):
-                gap = nearest_turn(source.latest.value - origin, 0.0, self.sensors.circle)
-                truths.add(
-                    gap,
-                    source.variance() + square(source.accuracy) * (len(self.references.live) > 1),
-                    source.confidence(),
-                )
+            if not source.is_fresh() or self._is_stuck(source) or source.health.is_named:
+                continue
+            gap = nearest_turn(source.latest.value - origin, 0.0, self.sensors.circle)
+            # A leap that its own filter took for a spike is real if the sensors made most of it too.
+            is_real = source.standing.is_believed or abs(gap) < abs(source.latest.value - self.references.bank.mean) / 2
+            if is_real or not _is_absurd(source, source.latest.value, self.references.bank):
+                truths.add(gap, source.variance(), source.confidence())
+                is_vouched = is_vouched or is_real
         if not truths.precision:
             return
         truth, state.reference_noise = origin + truths.mean(), state.miss.bound(1 / truths.precision)
@@ -151,7 +158,8 @@ class Calibrator:
             if source.is_present(time) and (source.latest.time > state.miss.at or source.deadband):
                 self._compare(time, source, truth, covariates)
         self.combine(time, covariates)
-        state.miss.learn(time, truth - self.value(), state.reference_noise)
+        if is_vouched:
+            state.miss.learn(time, truth - self.value(), state.reference_noise)
 
     def combine(self, time: float, covariates: list[float]) -> None:
         """Each sensor weighs as well as it predicted the reference."""
@@ -189,8 +197,8 @@ class Calibrator:
             variance += state.unchecked
         return self.value() + miss, variance
 
-    def _is_credible(self, reference: Source) -> bool:
-        """The ordinary sensors show whether a lone reference is stuck, and whether its leap was a spike."""
+    def _is_stuck(self, reference: Source) -> bool:
+        """A lone reference has only the ordinary sensors to show it."""
         flatline, level = reference.flatline, self.value()
         if len(self.references.live) == 1:
             if reference.latest.has_changed or reference.latest.count == 1:
@@ -199,12 +207,10 @@ class Calibrator:
                 flatline.extend()
                 noise = reference.variance() + self.state.unchecked
                 flatline.judge(square(level - flatline.level) > SIGMAS * SIGMAS * noise + square(reference.tolerance))
-        value, expected = nearest_turn(reference.latest.value, level, self.sensors.circle), self.references.bank.mean
-        is_borne_out = abs(value - level) < abs(reference.latest.value - expected) / 2
-        return (reference.standing.is_believed or is_borne_out) and not (flatline.is_stuck or reference.health.is_named)
+        return flatline.is_stuck
 
     def _compare(self, time: float, source: Source, truth: float, covariates: list[float]) -> None:
-        bank, noise = self.sensors.bank, self.state.reference_noise
+        noise = self.state.reference_noise
         comparison = self.state.comparisons.setdefault(source.name, Comparison())
         reading, line, versus = self._reading(source), comparison.line, comparison.versus
         error = reading - truth + (line.effect(covariates) / max(line.slope, LEAST_SLOPE) if line.effects else 0.0)
@@ -217,9 +223,7 @@ class Calibrator:
         versus.learn(truth, error, slope, 1.0, 1.0)
         if ratio < 1 and versus.is_ready():
             comparison.agreed = time
-        reach = ABSURD * ABSURD * (bank.extent.spread + bank.innovation + source.variance())
-        is_absurd = square(reading - bank.mean - source.offset.mean) > reach and not source.is_new()
-        if not (is_absurd or source.flatline.is_stuck):
+        if not (source.flatline.is_stuck or _is_absurd(source, reading, self.sensors.bank)):
             if line.comparisons:
                 removed, kept = line.slope * self._smoothing(source, reading), 1 - 1 / LONG
                 comparison.removed = kept * comparison.removed + removed * removed

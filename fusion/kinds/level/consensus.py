@@ -33,9 +33,11 @@ def fix_gauge(bank: Bank, known: list[Source], live: list[Source], floor: float)
     has_anchor, has_known_gain = False, False
     for source in known:
         has_anchor, has_known_gain = has_anchor or source.is_anchor, has_known_gain or source.has_known_gain
+    # Where only one of two moves, that is its drift, and no gain.
+    may_have_gains = len(known) != 2 or all(source.health.baseline.responds() for source in known)
     for source in known:
         frame, baseline = source.frame, source.health.baseline
-        frame.slope = 0.0 if source.is_angle else baseline.slope(floor)
+        frame.slope = baseline.slope(floor) if may_have_gains and not source.is_angle else 0.0
         frame.base = baseline.error_at(level, frame.slope)
         vote = source.trust * (source.soundness() if source.health.is_named else 1.0)
         bases.add(frame.base, vote if source.is_anchor or not has_anchor else 0.0)

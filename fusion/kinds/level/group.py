@@ -189,7 +189,7 @@ class Group:
         association = Association(time, bank, voters, floor)
         chosen = association.choose()
         if chosen.believed:
-            bank.update(chosen.value(), chosen.noise(), floor, len(voters) == 1)
+            bank.update(chosen.value(), chosen.noise(), floor, len(voters) == 1 and not voters[0].deadband)
             move, slack = bank.mean - association.predicted, association.slack(chosen.value())
             for source in self.known:
                 source.offset.follow(source.frame.slope * move, slack if source.standing.is_live else 0.0)

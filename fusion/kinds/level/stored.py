@@ -172,7 +172,7 @@ def _resume_sensor(source: Source, known: Physical, time: float, bank: Bank, fra
     flatline = Flatline(since=known["since"] or time, level=bank.mean, is_stuck="stuck_at" in known)
     latest = Latest(value, raw, time=time, count=max(known["readings"], source.opening + 1), stated=source.declared)
     latest.lowest, latest.highest = value - reach, value + reach
-    standing = Standing(is_live=True, soundness=0.0 if health.is_named else 1.0, view=frame.base)
+    standing = Standing(is_live=True, soundness=TINY if health.is_named else 1.0, view=frame.base)
     spikes = max(known.get("spike_rate", 0.0), LEAST_SPIKE_RATE)
     quick = Noise(noise, changes=count, step=step, grain=step, spike_rate=spikes)
     track = source.track
