@@ -7,10 +7,9 @@ from typing import Final
 # Gaussian noise strays this many standard deviations once in 16,000 readings, so the gate costs it nothing.
 GATE: Final = 4.0
 GATE_SQUARED: Final = GATE * GATE
-# Readings over which the share of spikes is averaged, and what is assumed before and at the least.
+# Readings over which the share of spikes is averaged, and what is assumed before.
 SPIKE_MEMORY: Final = 200.0
 FIRST_SPIKE_RATE: Final = 0.01
-LEAST_SPIKE_RATE: Final = 0.002
 _CERTAIN_ODDS: Final = 30.0
 
 
@@ -28,11 +27,3 @@ class Reliability:
 
     def learn(self, weight: float) -> None:
         self.spike_rate += (1 - weight - self.spike_rate) / SPIKE_MEMORY
-
-    def refund(self, readings: int) -> None:
-        """Its last readings were no spikes after all."""
-        self.spike_rate = max(0.0, self.spike_rate - readings / SPIKE_MEMORY)
-
-    def credit(self) -> float:
-        """How unlikely it is, in nats, that a given reading is a spike."""
-        return -math.log(max(self.spike_rate, LEAST_SPIKE_RATE))

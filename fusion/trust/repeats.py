@@ -16,8 +16,6 @@ LEAST_MOVE: Final = 2.0
 ASTRAY: Final = 4.0
 # On a lattice, a change below this many steps is one step.
 ONE_STEP: Final = 1.5
-# Fewer repeats per change than this may be chance, and do little harm.
-LEAST_RUN: Final = 0.5
 # A double has no more significant digits, so a number that needs more decimals was not rounded.
 MOST_DECIMALS: Final = 17
 
@@ -70,14 +68,6 @@ class Repeats:
         """The least change seen, once the values show a lattice; two values alone may be a switch. Else 0."""
         is_lattice = self.changes >= JUMP_RUN and self.highest - self.lowest > ONE_STEP * self.least_change
         return self.least_change if is_lattice else 0.0
-
-    def rests(self) -> bool:
-        """Whether repeats are usual for it."""
-        return self.mean_run > LEAST_RUN
-
-    def echoes(self) -> bool:
-        """Whether it sends old values again. Rounding that often repeats a value would mostly change it by one step."""
-        return self.rests() and 2 * self.single_steps < self.mean_run / (1 + self.mean_run)
 
     def improbability(self) -> float:
         """Of the present run, in nats. Run lengths have a heavy tail, since a signal can rest: (1 + n/m)^−a."""

@@ -11,8 +11,7 @@ from fusion.trust.repeats import Repeats
 from fusion.trust.shift import Shift
 
 # The dataclasses that kinds keep in their state. A change to one changes the method of each kind that lists it.
-NOISE_PARTS: Final[tuple[type, ...]] = (Noise, Reliability, Repeats, Shift, Cusum)
-HEALTH_PARTS: Final[tuple[type, ...]] = (Health, Axis, *NOISE_PARTS)
+HEALTH_PARTS: Final[tuple[type, ...]] = (Health, Axis, Noise, Reliability, Repeats, Shift, Cusum)
 
 
 def one_or_all(numbers: list[float]) -> float | list[float]:

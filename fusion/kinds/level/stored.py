@@ -7,7 +7,7 @@ from fusion.engine.record import SensorStatus
 from fusion.engine.stored import Physical
 from fusion.filtering.angles import nearest_turn
 from fusion.kinds.level.bank import Bank, Extent, Filter
-from fusion.kinds.level.baseline import Baseline, Moments
+from fusion.kinds.level.baseline import LARGEST_GAIN, Baseline, Moments
 from fusion.kinds.level.calibration import AGEING, Calibration, Calibrator, Comparison, Miss
 from fusion.kinds.level.diagnosis import Discord
 from fusion.kinds.level.flatline import Flatline
@@ -17,7 +17,7 @@ from fusion.kinds.level.noise import LEAST_SPIKE_RATE, Noise
 from fusion.kinds.level.offset import Dissent, Offset
 from fusion.kinds.level.regression import Line
 from fusion.kinds.level.roughness import Roughness
-from fusion.kinds.level.running import TINY, Ballot, square
+from fusion.kinds.level.running import TINY, Ballot, clip, square
 from fusion.kinds.level.source import Frame, Latest, Source, Standing, Track
 
 _OF_A_GROUP: Final = (GroupState, Belief, Bank, Filter, Extent, Discord)
@@ -146,7 +146,7 @@ def _resume_group(group: Group, sources: list[Source], sensors: dict[str, Physic
     bank.extent = Extent(usual, unit * unit * spread, level, level, bank.variance, seen)
     for source in sources:
         known = sensors[source.name]
-        slope = (known["gain"] or source.gain) / source.gain / unit - 1
+        slope = clip((known["gain"] or source.gain) / source.gain / unit, 1 / LARGEST_GAIN, LARGEST_GAIN) - 1
         _resume_sensor(source, known, time, bank, Frame(_sound_reading(source, known, value) - level, slope))
     is_calibrated = any(sensors[source.name]["calibrated"] for source in sources)
     state = group.belief
