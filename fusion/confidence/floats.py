@@ -50,12 +50,6 @@ def kalman_oplus(mean: float, variance: float, readings: list[tuple[float, float
     return origin + information.mean(), 1 / information.precision
 
 
-def kalman_update(mean: float, variance: float, value: float, noise: float) -> tuple[float, float]:
-    """The mean and variance after one reading. At confidence β, its noise is divided by β."""
-    gain = variance / (variance + noise)
-    return mean + gain * (value - mean), gain * noise
-
-
 def kalman_update_trend(
     level: float, rate: float, p00: float, p01: float, p11: float, value: float, noise: float
 ) -> tuple[float, float, float, float, float]:

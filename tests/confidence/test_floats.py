@@ -27,9 +27,6 @@ def test_one_number(seed):
     general = oplus(Kalman(), [(Measurement(z, noise=r), beta) for z, r, beta in readings], Gaussian(mean, variance))
     expected = pytest.approx((general.mean[0], general.covariance[0, 0]))
     assert floats.kalman_oplus(mean, variance, readings) == expected
-    for value, noise, beta in readings:
-        mean, variance = floats.kalman_update(mean, variance, value, noise / beta) if beta else (mean, variance)
-    assert (mean, variance) == expected
 
 
 @pytest.mark.parametrize("seed", SEEDS)

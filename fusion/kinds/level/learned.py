@@ -187,7 +187,7 @@ class LearnedLevel(Estimator):
         return stored.describe_sensor(source, health, self.calibrator)
 
     def describe_belief(self, time: float) -> Physical | None:
-        belief = super().describe_belief(time)
+        belief = super().describe_belief(max(time, self.sensors.belief.time, self.references.belief.time))
         return None if belief is None else belief | stored.describe_signal(self.calibrator, belief["mean"][0])
 
     def resume(self, sensors: dict[str, Physical], belief: Physical | None) -> None:
