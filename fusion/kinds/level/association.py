@@ -15,15 +15,11 @@ BEST: Final = 6.0
 COUPLING: Final = 0.1
 # A move is large beyond this many standard deviations of the pooled noise.
 LARGE_MOVE: Final = 10.0
-# A signal that moved by fewer standard deviations than this did not follow a refused reading, which was a spike.
-STILL: Final = 5.0
 # An offset that changes by fewer standard deviations a reading wanders. A faster one has jumped.
 SUDDEN: Final = 12.0
 # Insistence counts only where there are this many votes for it to each against, give or take a sensor in doubt.
 MAJORITY: Final = 2.0
 DOUBTFUL_VOTE: Final = 0.25
-# In that count a sensor that is set aside, but only just, has its voice this many times.
-VOICE_WEIGHT: Final = 3.0
 # A hypothesis this many standard deviations from the prediction is a jump, which needs such backing.
 LEAP: Final = 10.0
 # A sensor with less of a vote than this proposes no hypothesis.
@@ -111,7 +107,6 @@ class Association:
                     found.believed.append(source)
             else:  # an earlier reading is in the prediction already, so it only votes
                 odds *= bell(value - seed, variance + blur + (self.time - source.latest.time) * bank.growth)
-                found.score += say * math.log(1 + odds)
                 fits = odds > 1
             backing += standing.vote * (1.0 if fits else -MAJORITY)
             if fits:
@@ -120,9 +115,7 @@ class Association:
                 insistence += standing.vote * (MOST_INSISTENCE if is_final else source.dissent.insistence)
             if standing.voice:
                 rough = variance + square(ROUGHLY * source.health.limit) + square(source.health.excess)
-                odds = standing.voice / source.noise.spike_rate * bell(value - seed, rough)
-                found.score += math.log(1 + odds)
-                backing += VOICE_WEIGHT * standing.voice * (1.0 if odds > 1 else -MAJORITY)
+                found.score += math.log(1 + standing.voice / source.noise.spike_rate * bell(value - seed, rough))
         if found.believed:
             found.score += math.log(bank.density(found.value(), found.noise()))
             found.is_backed = backing > -DOUBTFUL_VOTE
@@ -148,14 +141,12 @@ class Association:
         if is_believed:
             rest = max(LEAST_REST, 1 - bank.variance * source.confidence() / (source.doubt + slack))
         error = (latest.value - offset.mean - bank.mean) / rest
-        own = noise + offset.variance
-        expected = own + square(1 + source.frame.slope) * bank.variance / rest
+        expected = noise + offset.variance + square(1 + source.frame.slope) * bank.variance / rest
         is_lone_spike = not is_believed and not dissent.run and error * error > SUDDEN * SUDDEN * expected
         if latest.has_changed and latest.stated < 0 and not is_lone_spike:
             source.noise.learn(error, expected, noise, source.standing.soundness)
         if is_believed:
-            is_still = square(bank.mean - self.predicted) < STILL * STILL * own
-            source.noise.count_spikes(dissent.run if is_still else 0.0, latest.count)
+            source.noise.count_spikes(dissent.run, latest.count)
             offset.learn(error, expected, noise)
             dissent.end()
             return

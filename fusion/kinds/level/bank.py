@@ -122,14 +122,14 @@ class Bank:
 
     def density(self, value: float, noise: float) -> float:
         """That of a true reading."""
-        total = self._jump(value, noise)
+        total = JUMP * self.wild(value, noise)
         for model in self.filters:
             total += model.weight * normal(value - model.level, model.p00 + noise)
         return total
 
     def update(self, value: float, noise: float, least_innovation: float, has_tails: bool) -> None:
         """Each filter merges its Kalman update with a restart at the value. Its weight follows Bayes' rule."""
-        jump, surprise, total = self._jump(value, noise), square(value - self.mean), 0.0
+        jump, surprise, total = JUMP * self.wild(value, noise), square(value - self.mean), 0.0
         for model in self.filters:
             expected, widened = model.p00 + noise, noise
             if has_tails:
@@ -158,10 +158,6 @@ class Bank:
         self.mean += by
         for model in self.filters:
             model.level += by
-
-    def _jump(self, value: float, noise: float) -> float:
-        """Half of all jumps go anywhere, and half back into the usual range."""
-        return JUMP * (self.wild(value, noise) + normal(value - self.extent.centre, self.extent.spread + noise)) / 2
 
     def _collapse(self) -> None:
         origin, shift, rate, variance = self.filters[0].level, 0.0, 0.0, 0.0

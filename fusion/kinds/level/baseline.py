@@ -8,8 +8,6 @@ from fusion.kinds.level.running import LONG, MEMORY, TINY, clip, square
 
 # A slope is shrunk to none unless its t² is above this. Successive errors are far from independent, so it is high.
 SIGNIFICANT: Final = 20.0
-# And it is halved where the signal's variance is only this many times that of the estimate's noise.
-LEAST_RANGE: Final = 3.0
 # With no reference, gains are learned within this factor of the others'.
 LARGEST_GAIN: Final = 2.0
 # A sensor that shows less than this share of the movement has no gain to speak of: it does not move.
@@ -37,11 +35,11 @@ class Moments:
         self.xe += rate * (kept * dx * de - self.xe)
         self.ee += rate * (kept * de * de - self.ee)
 
-    def slope(self, noise: float) -> float:
+    def slope(self) -> float:
         t_squared = self.count * (self.xe / (self.xx + TINY)) * (self.xe / (self.ee + TINY))
         if t_squared <= SIGNIFICANT:
             return 0.0
-        return (1 - SIGNIFICANT / t_squared) * self.xe / (self.xx + LEAST_RANGE * noise)
+        return (1 - SIGNIFICANT / t_squared) * self.xe / (self.xx + TINY)
 
 
 @dataclass(slots=True)
@@ -50,9 +48,9 @@ class Baseline:
     fast: Moments = field(default_factory=Moments)
     wander: float = 0.0  # the variance of the smoothed error
 
-    def slope(self, noise: float) -> float:
+    def slope(self) -> float:
         """Gain − 1. It shows at both time scales, whereas drift shows only at the slow one and lag at the fast."""
-        slow, fast = self.slow.slope(noise), self.fast.slope(noise)
+        slow, fast = self.slow.slope(), self.fast.slope()
         return clip(clip(0.0, min(slow, fast), max(slow, fast)), 1 / LARGEST_GAIN - 1, LARGEST_GAIN - 1)
 
     def responds(self) -> bool:

@@ -214,7 +214,7 @@ class Calibrator:
         comparison = self.state.comparisons.setdefault(source.name, Comparison())
         reading, line, versus = self._reading(source), comparison.line, comparison.versus
         error = reading - truth + (line.effect(covariates) / max(line.slope, LEAST_SLOPE) if line.effects else 0.0)
-        slope = 0.0 if source.has_known_gain else versus.baseline.slope(noise)
+        slope = 0.0 if source.has_known_gain else versus.baseline.slope()
         allowed = material(self.references.bank) + STEPS * square(source.step())
         ratio = versus.measure(
             error, versus.baseline.error_at(truth, slope), allowed, math.inf, source.tolerance, False

@@ -27,7 +27,7 @@ MOST_ACCURATE: Final = 1e6
 LEAST_QUICK: Final = 1 / 12
 
 
-def fix_gauge(bank: Bank, known: list[Source], live: list[Source], floor: float) -> None:
+def fix_gauge(bank: Bank, known: list[Source], live: list[Source]) -> None:
     """Only signal + offset is observed. So the median base and slope, and the live sensors' median wander, are 0."""
     level, bases, slopes, wanders = bank.mean, Ballot(), Ballot(), Ballot()
     has_anchor, has_known_gain = False, False
@@ -37,7 +37,7 @@ def fix_gauge(bank: Bank, known: list[Source], live: list[Source], floor: float)
     may_have_gains = len(known) != 2 or all(source.health.baseline.responds() for source in known)
     for source in known:
         frame, baseline = source.frame, source.health.baseline
-        frame.slope = baseline.slope(floor) if may_have_gains and not source.is_angle else 0.0
+        frame.slope = baseline.slope() if may_have_gains and not source.is_angle else 0.0
         frame.base = baseline.error_at(level, frame.slope)
         vote = source.trust * (source.soundness() if source.health.is_named else 1.0)
         bases.add(frame.base, vote if source.is_anchor or not has_anchor else 0.0)
@@ -48,7 +48,6 @@ def fix_gauge(bank: Bank, known: list[Source], live: list[Source], floor: float)
         source.frame.slope = 0.0 if source.has_known_gain else (1 + source.frame.slope) / unit - 1
     for source in live:
         wanders.add(source.offset.mean - source.frame.base, source.standing.vote)
-        wanders.add(source.latest.value - level - source.frame.base, source.standing.voice)
     by = wanders.median()
     for source in live:
         source.offset.follow(-by, 0.0)
@@ -59,13 +58,10 @@ def take_views(time: float, bank: Bank, live: list[Source], floor: float, may_be
     """A sensor's view of the level is its offset, and as much of its last reading as smoothing would lose."""
     offsets = Ballot()
     since = math.inf  # readings from then on are as recent as the fresh ones allow
-    is_lost = len(live) > 1  # no sound sensor was believed, so the filter knows no better than they do
     for source in live:
         offsets.add(square(source.offset.mean), source.standing.vote)
         if source.is_fresh():
             since = min(since, source.latest.previous_time)
-        if source.standing.is_believed and source.standing.vote > HALF:
-            is_lost = False
     # Smoothing removes only the quick part of the errors.
     quick, motion = floor * max(LEAST_QUICK, floor / (floor + offsets.median())), bank.growth * bank.interval
     rawness = square(square(motion / (motion + PLAIN * quick + TINY))) if may_be_raw else 0.0
@@ -73,9 +69,8 @@ def take_views(time: float, bank: Bank, live: list[Source], floor: float, may_be
         latest, standing, offset = source.latest, source.standing, source.offset.mean
         residual = latest.value + bank.rate * (time - latest.time) - bank.mean - offset
         share = rawness if latest.time >= since else 0.0
-        if not (standing.is_believed or is_lost):
-            share *= bell(residual, CREDIBLE * CREDIBLE * bank.extent.change + TINY)
         if not standing.is_believed:
+            share *= bell(residual, CREDIBLE * CREDIBLE * bank.extent.change + TINY)
             share *= bell(source.noise.spike_rate, SPIKY * SPIKY)
         standing.view = offset + share * residual
 

@@ -11,7 +11,7 @@ from fusion.kinds.level.association import ROUGHLY, Association
 from fusion.kinds.level.bank import Bank
 from fusion.kinds.level.consensus import fix_gauge, pool, take_views
 from fusion.kinds.level.diagnosis import Diagnosis, Discord
-from fusion.kinds.level.running import HALF, MEMORY, TINY, Ballot, clip, square
+from fusion.kinds.level.running import MEMORY, TINY, Ballot, clip, square
 from fusion.kinds.level.source import Source, peer_of
 from fusion.trust.presence import TIMEOUT_PERIODS
 from fusion.trust.repeats import rounding_variance
@@ -76,7 +76,7 @@ class Group:
         else:
             self._guess()
         before = bank.mean
-        fix_gauge(bank, self.known, self.live, floor)
+        fix_gauge(bank, self.known, self.live)
         belief.learner_mean += bank.mean - before
         bank.extent.learn(bank.mean, bank.innovation, rounding_variance(self.circle) or math.inf)
         Diagnosis(time, bank, self.live, self.discord, self.unit).run(clip(bank.mean, belief.lowest, belief.highest))
@@ -113,10 +113,9 @@ class Group:
 
     def _hear(self, time: float, readings: list[Observation]) -> None:
         level, belief = self.bank.mean, self.belief
-        heading = self._heading(readings) if self.circle else level
         for reading in readings:
             source, raw = self.by_name[reading.sensor], _number(reading)
-            value = nearest_turn(source.corrected(raw), heading + source.frame.base, self.circle)
+            value = nearest_turn(source.corrected(raw), level + source.frame.base, self.circle)
             moved = nearest_turn(value - source.latest.value, 0.0, self.circle)
             change = source.hear(time, raw, value, abs(moved), reading.sd, reading.trust)
             belief.lowest, belief.highest = min(belief.lowest, value), max(belief.highest, value)
@@ -133,12 +132,6 @@ class Group:
             for source in self.live:
                 if source.is_fresh():
                     source.roughness.compare(peer_of(source, self.live).roughness)
-
-    def _heading(self, readings: list[Observation]) -> float:
-        """Where to unwind angles from, so that sound sensors which agree are on the same turn."""
-        heard = [(self.by_name[reading.sensor], _number(reading)) for reading in readings]
-        sound = [s.corrected(raw) - s.frame.base for s, raw in heard if s.standing.soundness > HALF]
-        return nearest_turn(most_central(sound or [self.bank.mean], self.circle), self.bank.mean, self.circle)
 
     def _take_votes(self, time: float) -> float:
         """Settles who is there and what say each has. Returns the variance of all their readings pooled."""

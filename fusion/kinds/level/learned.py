@@ -45,7 +45,7 @@ class LearnedLevel(Estimator):
         self.covariates = [name for name in sorted(declared) if isinstance(declared[name].measures, Covariate)]
         self.reported = [member for member in self.members if member.name not in self.covariates]
         self.sources = {
-            name: Source(self.member[name], declared[name], trust, circle > 0, len(self.reported) > 1)
+            name: Source(self.member[name], declared[name], trust, circle > 0)
             for name in sorted(declared)
             if name not in self.covariates
         }

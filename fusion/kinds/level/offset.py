@@ -4,12 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Final
 
-from fusion.kinds.level.running import LONG, RECENT
+from fusion.kinds.level.running import RECENT
 
 # Errors whose recent mean has a square above this share of their variance lean one way by 2.5 standard deviations.
 LEANING: Final = 3 / RECENT
-# The process noise of an offset, as a share of the sensor's noise, which gives it a long memory.
-WANDER: Final = 1 / (LONG * LONG)
 # The nats that a sensor can gather by insisting: enough to outweigh the odds against a jump, once.
 MOST_INSISTENCE: Final = 9.0
 # A longer run of refused readings is one episode, and counts as no more spikes than this.
@@ -29,7 +27,7 @@ class Offset:
         self.mean += gain * error
         self.lean += (error - self.lean) / RECENT
         reopened = noise * (self.lean * self.lean / expected - LEANING)
-        self.variance = max(self.variance * (1 - gain) + noise * WANDER, reopened)
+        self.variance = max(self.variance * (1 - gain), reopened)
 
     def restart(self, mean: float, variance: float) -> None:
         self.mean, self.variance, self.lean = mean, variance, 0.0

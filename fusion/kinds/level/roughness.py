@@ -31,8 +31,7 @@ class Roughness:
             self.usual += (self.bend - self.usual) / min(self.bends, LONG)
 
     def compare(self, peer: "Roughness") -> None:
-        is_peer_alive = ROUGH * peer.recent > peer.usual
-        stands_out = is_peer_alive and self.bend > ROUGH * max(self.usual, peer.recent)
+        stands_out = self.bend > ROUGH * max(self.usual, peer.recent)
         self.outstanding += (stands_out - self.outstanding) / RECENT
 
     def noise(self) -> float:

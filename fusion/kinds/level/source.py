@@ -19,10 +19,9 @@ from fusion.trust.repeats import rounding_variance
 
 # Two numbers that differ by less than this share are the same but for arithmetic, and no reading is more exact.
 PRECISION: Final = 1e-12
-# Readings that give the first guess of a sensor's noise and offset. Alone, it needs enough that wild ones cannot
-# spoil the lower quartile of its changes. With its noise stated or within a deadband, only its offset must be guessed.
+# Readings that give the first guess of a sensor's noise and offset. With its noise stated or within a deadband, only
+# its offset must be guessed.
 OPENING: Final = 5
-LONE_OPENING: Final = 9
 SHORT_OPENING: Final = 3
 # Noise leaves two sensors level with each other to within this share of it, as a real change in one does not.
 LEVEL_WITH: Final = 1 / 3
@@ -89,7 +88,7 @@ class Track:
 
 
 class Source:
-    def __init__(self, member: Member, sensor: Sensor, trust: float, is_angle: bool, has_peers: bool) -> None:
+    def __init__(self, member: Member, sensor: Sensor, trust: float, is_angle: bool) -> None:
         self.name, self.member = member.name, member
         self.trust = trust if sensor.trust is None else sensor.trust
         self.bias, self.gain = sensor.bias or 0.0, sensor.gain or 1.0
@@ -100,7 +99,7 @@ class Source:
         self.is_anchor = sensor.bias is not None
         self.is_angle = is_angle
         self.has_known_gain = sensor.gain is not None or is_angle
-        self.opening = SHORT_OPENING if self.deadband else OPENING if has_peers else LONE_OPENING
+        self.opening = SHORT_OPENING if self.deadband else OPENING
         # Worked out anew in each instant: the last reading as one of the signal, and its variance; and what it
         # brings to the pool, with what vote.
         self.aligned = self.doubt = 0.0
