@@ -48,6 +48,7 @@ def fix_gauge(bank: Bank, known: list[Source], live: list[Source]) -> None:
         source.frame.slope = 0.0 if source.has_known_gain else (1 + source.frame.slope) / unit - 1
     for source in live:
         wanders.add(source.offset.mean - source.frame.base, source.standing.vote)
+        wanders.add(source.latest.value - level - source.frame.base, source.standing.voice)
     by = wanders.median()
     for source in live:
         source.offset.follow(-by, 0.0)

@@ -109,6 +109,8 @@ class Diagnosis:
         health.judge(self.time, charge, news if is_judged else 1.0, is_sudden, flatline.is_stuck)
         if is_judged and not (is_spike or self.discord.is_raised):
             health.learn(self.bank.mean, error, source.frame.slope, news, standing.soundness)
+        if health.odds > 0 and standing.soundness < HALF:  # a fault is never calibrated away
+            source.offset.restart(source.frame.base, max(source.offset.variance, health.baseline.fast.ee))
         return ratio if is_tied else 0.0
 
     def _catch_up(self, source: Source, others: float) -> float:
