@@ -37,13 +37,6 @@ def test_a_small_shift_while_a_wide_signal_rests_is_immaterial():
     assert fuse(readings[:620]).changes == []
 
 
-def test_a_small_step_of_a_chatty_sensors_offset_is_relearned():
-    readings = flat(700, [0.05, 0.3, 0.3])
-    readings[300:, 0] += 0.4
-    run = fuse(readings, declared={"s0": Sensor(tolerance=0)})
-    assert np.abs(run.value[400:] - 20).max() < 0.25
-
-
 def test_an_absurd_value_that_was_followed_for_a_while_hides_no_later_fault():
     readings = readings_of(cycle(1200), [0.1] * 3)
     readings[200:202] = 65535
@@ -119,16 +112,27 @@ def test_one_long_episode_is_no_habit_of_spiking():
     assert fuse(readings).records[-1].sensors["s0"].trust > 0.95
 
 
-def test_the_majority_is_taken_back_when_the_one_that_was_followed_fails():
-    readings = readings_of(cycle(900), [0.1] * 3)
-    readings[300:, :2] += 0.9
-    readings[500:, 2] += np.arange(400) / 20
-    assert abs(fuse(readings).value[-1] - cycle(900)[-1]) < 1.2
+@pytest.mark.parametrize("seed", range(4))
+def test_sensors_that_were_only_just_out_are_taken_back_when_the_one_that_was_followed_runs_away(seed):
+    readings = readings_of(cycle(700), [0.1] * 3, seed)
+    readings[200:, 1] += 1
+    readings[300:, 2] += 1.2
+    readings[450:, 0] += np.arange(250) / 10
+    assert rms((fuse(readings).value - cycle(700))[550:]) < 1.5
 
 
-def test_equal_sensors_are_averaged_where_their_offsets_cannot_be_told_apart():
-    errors = [fuse(flat(150, [0.3] * 5, seed)).value[100:] - 20 for seed in range(6)]
-    assert rms(errors) < 0.031
+def test_precision_decides_where_offsets_cannot_be_told_apart():
+    runs = [fuse(readings_of(cycle(200), [0.05, 0.5, 0.5, 0.5], seed)) for seed in range(4)]
+    assert np.mean([rms((run.value - cycle(200))[50:]) for run in runs]) < 0.033
+
+
+def test_one_of_two_that_turns_noisy_loses_its_weight_before_it_is_named():
+    errors = []
+    for seed in range(4):
+        readings = readings_of(cycle(400), [0.1, 0.2], seed)
+        readings[300:, 0] += np.random.default_rng(seed).normal(0, 1.5, 100)
+        errors.append(rms((fuse(readings).value - cycle(400))[300:]))
+    assert np.mean(errors) < 0.225
 
 
 def test_sensors_with_large_offsets_are_hardly_smoothed():

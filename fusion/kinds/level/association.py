@@ -151,8 +151,6 @@ class Association:
             dissent.end()
             return
         dissent.refuse(error, expected, source.noise.spike_rate)
-        is_harmless = abs(latest.value - bank.mean - source.frame.base) < source.health.limit
-        is_gradual = dissent.leap < SUDDEN and len(self.voters) > 1
-        if dissent.persists() and (is_harmless or is_gradual):
+        if dissent.persists() and dissent.leap < SUDDEN and len(self.voters) > 1:  # its offset has wandered
             offset.restart(offset.mean + error, expected)
             dissent.end()

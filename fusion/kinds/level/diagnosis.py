@@ -107,7 +107,7 @@ class Diagnosis:
         charge = math.inf if is_noisy else ratio if is_judged and not is_tied else 0.0
         is_sudden = not standing.is_believed or base != source.frame.base
         health.judge(self.time, charge, news if is_judged else 1.0, is_sudden, flatline.is_stuck)
-        if is_judged and not (is_spike or self.discord.is_raised):
+        if is_judged and not is_spike:
             health.learn(self.bank.mean, error, source.frame.slope, news, standing.soundness)
         if health.odds > 0 and standing.soundness < HALF:  # a fault is never calibrated away
             source.offset.restart(source.frame.base, max(source.offset.variance, health.baseline.fast.ee))
