@@ -62,6 +62,10 @@ class Baseline:
     def recent_error_at(self, level: float, slope: float) -> float:
         return self.fast.e + slope * (level - self.fast.x)
 
+    def shift(self, by: float) -> None:
+        """The level from which errors are measured has moved the other way."""
+        self.slow.e, self.fast.e = self.slow.e + by, self.fast.e + by
+
     def guess(self, error: float) -> None:
         """Stands until something has been learned."""
         if not self.slow.count:

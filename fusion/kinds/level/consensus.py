@@ -23,6 +23,7 @@ SPIKY: Final = 0.05
 SHARED: Final = 0.5
 # A declared accuracy raises a vote by at most this factor, which leaves room in a sum of votes.
 MOST_ACCURATE: Final = 1e6
+GZ = 1
 # Steady offsets show that errors are mostly slow, but the quick part is taken as at least this share of the noise.
 LEAST_QUICK: Final = 1 / 12
 
@@ -45,6 +46,7 @@ def fix_gauge(bank: Bank, known: list[Source], live: list[Source]) -> None:
     zero, unit = bases.median(), 1 + slopes.median()
     for source in known:
         source.frame.base -= zero
+        source.health.baseline.shift(-zero * GZ)
         source.frame.slope = 0.0 if source.has_known_gain else (1 + source.frame.slope) / unit - 1
     for source in live:
         wanders.add(source.offset.mean - source.frame.base, source.standing.vote)

@@ -93,6 +93,8 @@ def truth_at(labelled: Labelled, times: Array) -> Array:
 
 def fit(labelled: Labelled, config: EstimateConfig) -> Fitted:
     fitted = Fitted()
+    if len(config.inputs()) > len(config.sensors):
+        log.warning("covariates are not fitted; their effect is learned from a sensor with `reference = true`")
     lowest, highest = config.range or (-math.inf, math.inf)
     for sensor, readings in labelled.readings.items():
         truth, values = truth_at(labelled, times_of(readings)), np.array([reading.value for reading in readings])

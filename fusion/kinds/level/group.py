@@ -90,9 +90,9 @@ class Group:
     def is_present(self, time: float) -> bool:
         return self.belief.time > -math.inf and any(source.is_present(time) for source in self.known)
 
-    def accuracy(self) -> float:
-        """The variance that the best declared accuracy leaves."""
-        return square(min([source.accuracy for source in self.known if source.accuracy], default=0.0))
+    def systematic(self) -> float:
+        """The variance that disagreement and declared accuracy add to the filter's."""
+        return max(0.0, self.belief.variance - self.bank.variance) if self.belief.time > -math.inf else 0.0
 
     def variance_at(self, time: float) -> float:
         return self.belief.variance + self.bank.growth * (time - self.belief.time)

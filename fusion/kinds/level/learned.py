@@ -145,6 +145,8 @@ class LearnedLevel(Estimator):
         is_last = health is source.health and soundness > HALF and not (has_reference or source.flatline.is_stuck)
         is_checked = sensor in self.references.by_name and len(self.references.live) > 1
         level = (self.references if is_checked or health is not source.health else self.sensors).belief.value
+        if has_reference and source.flatline.is_stuck and sensor in self.level.calibration.comparisons:
+            level = self.references.belief.value + self.level.calibration.comparisons[sensor].versus.baseline.slow.e
         reason = sensor_reason(source, health, time, level, self.unit)
         return SensorReport(
             status,

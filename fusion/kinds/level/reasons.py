@@ -43,7 +43,8 @@ def sensor_reason(source: Source, health: Health, time: float, level: float, uni
     if health.status is SensorStatus.STUCK:
         return f"has begun to change again after {lasted}, and is on probation"
     if health.status is SensorStatus.NOISY:
-        now, usual = wording.size(math.sqrt(health.scatter), unit), wording.size(math.sqrt(source.variance()), unit)
+        habit = min(source.variance(), health.baseline.fast.ee)
+        now, usual = wording.size(math.sqrt(health.scatter), unit), wording.size(math.sqrt(habit), unit)
         return f"has scattered by {now} for {lasted}, against its usual {usual}"
     if health.ratio < 1 and health.odds < CEILING - EVIDENCE * 2:
         return f"agrees with {others} again after {lasted}, and is on probation"

@@ -13,6 +13,8 @@ CALIBRATION_MEMORY: Final = 10 * LONG
 RIDGE: Final = 3.0
 # A covariate counts as no further from its usual value than this many standard deviations.
 COVARIATE_REACH: Final = 4.0
+# And it teaches the line as if it were no further than this many.
+WILD_COVARIATE: Final = 10.0
 # A quantity has ranged once its variance is this many times its noise's.
 RANGED: Final = 25.0
 # Where both have only half ranged, the product of their shares is this, which says nothing of the slope.
@@ -35,10 +37,15 @@ class Line:
     def add(self, row: list[float]) -> None:
         if not self.means:
             self.means, self.covariance = list(row), [[0.0] * len(row) for _ in row]
+        if any(math.isnan(self.means[i]) and not math.isnan(row[i]) for i in range(len(row))):
+            self.comparisons = min(self.comparisons, 1.0)  # earlier ones say nothing of a new covariate
         self.comparisons += 1
         rate = 1 / min(self.comparisons, CALIBRATION_MEMORY)
         self.means = [row[i] if math.isnan(self.means[i]) else self.means[i] for i in range(len(row))]
         gaps = [0.0 if math.isnan(row[i]) else row[i] - self.means[i] for i in range(len(row))]
+        for i in range(len(row) - 2 if self.comparisons > INDEPENDENT else 0):
+            reach = WILD_COVARIATE * math.sqrt(self.covariance[i][i]) or math.inf
+            gaps[i] = clip(gaps[i], -reach, reach)
         for i, gap in enumerate(gaps):
             self.means[i] += rate * gap
             line = self.covariance[i]
@@ -75,11 +82,13 @@ class Line:
         return self.means[-1] + self.slope * (reading - self.means[-2]) + self.effect(covariates)
 
     def doubt(self, reading: float, covariates: list[float], has_known_gain: bool) -> float:
-        """The variance that is added by a silent covariate, and by the slope far from where it was learned."""
+        """The variance that is added by a silent covariate, and far from where the line was learned."""
         unknown = self.residual / (min(self.comparisons, INDEPENDENT) * self.covariance[-2][-2] + TINY)
         total = 0.0 if has_known_gain else min(unknown, 1.0 + square(self.slope)) * square(reading - self.means[-2])
         for i, effect in enumerate(self.effects):
-            total += effect * effect * self.covariance[i][i] if math.isnan(covariates[i]) else 0.0
+            spread = math.sqrt(self.covariance[i][i])
+            beyond = abs(covariates[i] - self.means[i]) - COVARIATE_REACH * spread
+            total += square(effect * (spread if math.isnan(beyond) else max(0.0, beyond)))
         return total
 
     def rearrange(self, before: list[str], after: list[str]) -> None:

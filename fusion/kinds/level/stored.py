@@ -8,11 +8,13 @@ from fusion.engine.stored import Physical
 from fusion.filtering.angles import nearest_turn
 from fusion.kinds.level.bank import Bank, Extent, Filter
 from fusion.kinds.level.baseline import LARGEST_GAIN, Baseline, Moments
-from fusion.kinds.level.calibration import AGEING, Calibration, Calibrator, Comparison, Miss
+from fusion.kinds.level.calibration import AGEING, Calibration, Calibrator
+from fusion.kinds.level.comparison import Comparison
 from fusion.kinds.level.diagnosis import Discord
 from fusion.kinds.level.flatline import Flatline
 from fusion.kinds.level.group import Belief, Group, GroupState
 from fusion.kinds.level.health import CEILING, Health
+from fusion.kinds.level.miss import Miss
 from fusion.kinds.level.noise import LEAST_SPIKE_RATE, Noise
 from fusion.kinds.level.offset import Dissent, Offset
 from fusion.kinds.level.regression import Line
