@@ -176,3 +176,67 @@ def test_resetting_the_reference_drops_what_was_learned_from_it():
     feed(manager, range(600), readings)
     manager.reset("x", "lab")
     assert feed(manager, range(600, 620), readings) == pytest.approx(TRUTH[619] + 5, abs=0.5)
+
+
+def is_honest(run, start):
+    return (np.abs(run.value - TRUTH) < 5 * run.sd)[start:].all()
+
+
+def test_a_calibrated_sensor_that_jumps_is_not_followed_for_being_the_only_one():
+    sensors = readings_of(TRUTH, [0.1] * 3) + np.array([2, 1, 3])
+    sensors[:550, 1:] = np.nan
+    sensors[700:, 0] += 30
+    run = fuse(borrowed(*sensors.T), declared=REFERENCE)
+    assert run.records[-1].sensors["s1"].status == "offset"
+    assert error(run.value, 700) < 1
+    assert is_honest(run, 20)
+
+
+@pytest.mark.parametrize("rows", [slice(0, 1), slice(200, 350)])
+def test_a_fault_that_has_passed_leaves_no_trace_in_the_line(rows):
+    raw = readings_of(TRUTH + 2, [0.1])[:, 0]
+    raw[rows] += 25
+    assert error(fuse(borrowed(raw), declared=REFERENCE).value) < 0.15
+
+
+def test_a_fault_that_outlasts_the_reference_stays_corrected_and_widens_the_sd():
+    raw = readings_of(TRUTH + 25 * (ROWS > 400), [0.1])[:, 0]
+    run = fuse(borrowed(raw), declared=REFERENCE)
+    assert error(run.value) < 0.2
+    assert run.sd[-1] > 10
+
+
+def test_two_references_that_differ_and_take_turns_do_not_shake_the_value():
+    readings = readings_of(TRUTH, [0.02, 0.02, 0.05]) + np.array([0.3, -0.3, 2])
+    readings[::2, 0] = readings[1::2, 1] = np.nan
+    run = fuse(readings, declared=dict.fromkeys(["s0", "s1"], Sensor(reference=True)))
+    assert error(run.value, 100) < 0.15
+
+
+def test_a_late_references_wild_first_reading_is_neither_vouched_for_nor_kept():
+    readings = borrowed(readings_of(TRUTH + 2, [0.1])[:, 0])
+    readings[:200, 0], readings[200, 0] = np.nan, 85
+    run = fuse(readings, declared=REFERENCE)
+    assert is_honest(run, 200)
+    assert error(run.value) < 0.15
+
+
+def test_a_covariate_far_outside_what_was_compared_widens_the_sd():
+    humidity = np.where(ROWS < 600, 50 + 2 * np.sin(ROWS / 9), 90)
+    assert is_honest(fuse(borrowed(TRUTH + 0.2 * humidity, humidity), declared=WITH_HUMIDITY), 600)
+
+
+def test_a_covariates_spike_does_not_erase_its_effect():
+    assert error(fuse(borrowed(damp(), np.where(ROWS == 300, 6553.5, HUMIDITY)), declared=WITH_HUMIDITY).value) < 0.3
+
+
+def test_a_lone_sensor_that_freezes_beside_the_reference_is_stuck():
+    raw = readings_of(TRUTH, [0.1])[:, 0]
+    run = fuse(borrowed(np.where(ROWS < 300, raw, raw[300])), declared=REFERENCE)
+    assert run.changes == [("s1", "stuck"), ("s0", "stale")]
+    assert run.records[-1].status == "stale"
+
+
+def test_a_gain_that_was_calibrated_is_no_fault_once_the_reference_has_left():
+    sensors = readings_of(TRUTH, [0.1] * 3) * [-1, 1, 1]
+    assert fuse(borrowed(*sensors.T), declared=REFERENCE).records[-1].sensors["s1"].status == "ok"

@@ -82,3 +82,9 @@ def test_a_change_that_is_reported_only_once_is_followed():
     run = fuse(readings, declared={"s0": Sensor(deadband=0.3, heartbeat=20)})
     assert np.abs(run.value - STEP).max() < 0.05
     assert run.changes == []
+
+
+def test_a_second_sensor_that_joins_with_an_offset_is_no_conflict():
+    readings = readings_of(FLAT, [0.1] * 2) + np.array([3, 0])
+    readings[:100, 0] = np.nan
+    assert fuse(readings).records[-1].status == "ok"

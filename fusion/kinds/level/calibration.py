@@ -6,7 +6,7 @@ from typing import Final
 
 from fusion.confidence.floats import Information
 from fusion.filtering.angles import nearest_turn
-from fusion.kinds.level.comparison import Comparison
+from fusion.kinds.level.comparison import ABSURD, Comparison
 from fusion.kinds.level.consensus import SHARED
 from fusion.kinds.level.diagnosis import material
 from fusion.kinds.level.group import Group
@@ -168,14 +168,20 @@ class Calibrator:
             comparison.line = Line()
         # Nothing can expose a wild first reading, so it holds only until the next.
         comparison.is_tentative = source.is_new() or not self.references.belief.is_open
-        if not source.flatline.is_stuck:
+        bank = self.sensors.bank
+        is_absurd = square(row[-2] - bank.mean - source.offset.mean) > ABSURD * ABSURD * (
+            bank.extent.spread + source.variance()
+        )
+        if not (source.flatline.is_stuck or (is_absurd and source.is_spike())):
             comparison.learn(source, row, self.state.reference_noise, self._smoothing(source, row[-2]))
         comparison.judge(time, source, row, material(self.references.bank))
 
     def _reading(self, source: Source) -> float:
         """Its own, unless that is old or a spike that no majority would outvote."""
         standing = source.standing
-        if standing.soundness < HALF or (source.is_fresh() and (standing.is_believed or len(self.state.comparisons) > 2)):
+        if standing.soundness < HALF or (
+            source.is_fresh() and (standing.is_believed or len(self.state.comparisons) > 2)
+        ):
             return source.latest.value
         return self.sensors.bank.mean + standing.view
 

@@ -14,8 +14,6 @@ from fusion.kinds.level.source import Source
 ABSURD: Final = 10.0
 # So many of those in a row are no spike.
 LASTING: Final = 3.0
-RE = 1
-FL = 1
 # A covariate's effect on a reading is its effect on the line over the slope, which counts as at least this.
 LEAST_SLOPE: Final = 0.1
 
@@ -46,7 +44,7 @@ class Comparison:
         slope = 0.0 if source.has_known_gain else versus.baseline.slope()
         base, allowed = versus.baseline.error_at(truth, slope), material + STEPS * square(source.step())
         ratio = versus.measure(error, base, allowed, math.inf, source.tolerance, False)
-        if FL and not source.latest.has_changed and abs(versus.excess) > source.step():
+        if not source.latest.has_changed and abs(versus.excess) > source.step():
             source.flatline.extend()  # where all its peers are frozen too, only the reference shows it
             source.flatline.judge(ratio > 1)
         versus.judge(time, ratio, 1.0, self.strays == 1 or not source.standing.is_believed, False)
@@ -62,7 +60,9 @@ class Comparison:
             # Only where both have left the range that was compared can the line itself be at fault.
             reach = min(abs(reading - line.means[-2]), abs(truth - line.means[-1]) / (abs(line.slope) + TINY))
             variance = line.residual + reference_noise + line.doubt(line.means[-2] + reach, row, False)
-            if line.comparisons > GRACE and error * error > ABSURD * ABSURD * variance + square(RE * line.slope * reach):
+            is_stray = error * error > ABSURD * ABSURD * variance + square(line.slope * reach)
+            is_wild = self.strays < LASTING - 1 and not line.is_within(row, ABSURD)
+            if line.comparisons > GRACE and (is_stray or is_wild):
                 self.strays += 1
                 self.stray += (error - self.stray) / min(self.strays, RECENT)
                 return

@@ -23,7 +23,6 @@ SPIKY: Final = 0.05
 SHARED: Final = 0.5
 # A declared accuracy raises a vote by at most this factor, which leaves room in a sum of votes.
 MOST_ACCURATE: Final = 1e6
-GZ = 1
 # Steady offsets show that errors are mostly slow, but the quick part is taken as at least this share of the noise.
 LEAST_QUICK: Final = 1 / 12
 
@@ -43,10 +42,12 @@ def fix_gauge(bank: Bank, known: list[Source], live: list[Source]) -> None:
         vote = source.trust * (source.soundness() if source.health.is_named else 1.0)
         bases.add(frame.base, vote if source.is_anchor or not has_anchor else 0.0)
         slopes.add(frame.slope, vote if source.has_known_gain or not has_known_gain else 0.0)
+    has_newcomer = any(source.is_new() for source in live)
     zero, unit = bases.median(), 1 + slopes.median()
     for source in known:
         source.frame.base -= zero
-        source.health.baseline.shift(-zero * GZ)
+        if has_newcomer:  # it moves the zero at once, which is no error of the others
+            source.health.baseline.shift(-zero)
         source.frame.slope = 0.0 if source.has_known_gain else (1 + source.frame.slope) / unit - 1
     for source in live:
         wanders.add(source.offset.mean - source.frame.base, source.standing.vote)

@@ -92,7 +92,9 @@ class Group:
 
     def systematic(self) -> float:
         """The variance that disagreement and declared accuracy add to the filter's."""
-        return max(0.0, self.belief.variance - self.bank.variance) if self.belief.time > -math.inf else 0.0
+        if len(self.known) > 1 and self.belief.time > -math.inf:
+            return max(0.0, self.belief.variance - self.bank.variance)
+        return square(self.known[0].accuracy) if self.known else 0.0
 
     def variance_at(self, time: float) -> float:
         return self.belief.variance + self.bank.growth * (time - self.belief.time)

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Final
 
-from fusion.kinds.level.running import MEMORY, RECENT, TINY, clip, square
+from fusion.kinds.level.running import MEMORY, TINY, clip, square
 
 # A miss is at most this much alike from one comparison to the next.
 MOST_ALIKE: Final = 0.98
@@ -30,7 +30,7 @@ class Miss:
 
     def bound(self, noise: float) -> float:
         """A slow reference takes the signal's movement for noise. But its noise is within what the miss changes by."""
-        return clip(self.jitter, TINY, noise) if self.count > RECENT else noise
+        return clip(self.jitter, TINY, noise) if self.count >= YOUTH else noise
 
     def forecast(self, time: float, noise: float) -> tuple[float, float]:
         lasting = max(self.power - noise, self.power / 2)

@@ -13,8 +13,6 @@ CALIBRATION_MEMORY: Final = 10 * LONG
 RIDGE: Final = 3.0
 # A covariate counts as no further from its usual value than this many standard deviations.
 COVARIATE_REACH: Final = 4.0
-# And it teaches the line as if it were no further than this many.
-WILD_COVARIATE: Final = 10.0
 # A quantity has ranged once its variance is this many times its noise's.
 RANGED: Final = 25.0
 # Where both have only half ranged, the product of their shares is this, which says nothing of the slope.
@@ -43,9 +41,6 @@ class Line:
         rate = 1 / min(self.comparisons, CALIBRATION_MEMORY)
         self.means = [row[i] if math.isnan(self.means[i]) else self.means[i] for i in range(len(row))]
         gaps = [0.0 if math.isnan(row[i]) else row[i] - self.means[i] for i in range(len(row))]
-        for i in range(len(row) - 2 if self.comparisons > INDEPENDENT else 0):
-            reach = WILD_COVARIATE * math.sqrt(self.covariance[i][i]) or math.inf
-            gaps[i] = clip(gaps[i], -reach, reach)
         for i, gap in enumerate(gaps):
             self.means[i] += rate * gap
             line = self.covariance[i]
@@ -77,6 +72,10 @@ class Line:
             gap, reach = covariates[i] - self.means[i], COVARIATE_REACH * math.sqrt(self.covariance[i][i])
             total += 0.0 if math.isnan(gap) else effect * clip(gap, -reach, reach)
         return total
+
+    def is_within(self, covariates: list[float], sigmas: float) -> bool:
+        gaps = [(covariates[i] - self.means[i], self.covariance[i][i]) for i in range(len(self.effects))]
+        return not any(gap * gap > sigmas * sigmas * variance for gap, variance in gaps)
 
     def at(self, reading: float, covariates: list[float]) -> float:
         return self.means[-1] + self.slope * (reading - self.means[-2]) + self.effect(covariates)
