@@ -71,7 +71,7 @@ class Calibrator:
     def vote(self, source: Source, has_reference: bool) -> float:
         health = self.health(source, has_reference)
         if health is source.health:
-            return source.standing.vote + 2 * source.standing.voice
+            return source.standing.vote + (2 * source.standing.voice if self._has_majority() else 0.0)
         return 0.0 if health.is_named else source.trust
 
     def compare(self, time: float, covariates: list[float]) -> None:
@@ -121,10 +121,8 @@ class Calibrator:
             doubts.add(line.doubt(reading, covariates, source.has_known_gain), weight)
             residuals.add(max(residual - smoothed * noise, residual / MOST_SMOOTHED) + square(fault / 2), weight)
         state.time = time
-        if not values.entries:  # the others carry the last correction on, but nothing shows that it holds for them
-            state.unchecked = max(
-                state.unchecked, square((state.value - state.origin) / 2), self.sensors.belief.variance
-            )
+        if not values.entries:
+            self._stand_in(covariates)
             return
         state.value, state.origin = values.median(CALIBRATED_BAND), self.sensors.belief.value
         state.slope, state.doubt = slopes.median(), doubts.median()
@@ -132,6 +130,19 @@ class Calibrator:
         for comparison, value, residual in said if not has_reference and len(said) > 1 else []:
             if square(value - state.value) < SIGMAS * SIGMAS * (residual + AGEING * residuals.median()):
                 comparison.agreed = time
+
+    def _stand_in(self, covariates: list[float]) -> None:
+        """With no sound calibrated sensor, the others say what those would have read. Nothing checks that."""
+        state, belief, values = self.state, self.sensors.belief, Ballot()
+        for source in self.sensors.known:
+            line = self.line(source)
+            if line is not None:
+                fault = source.standing.soundness * state.comparisons[source.name].fault()  # as far as it was followed
+                reading = belief.value - belief.shift + source.frame.base
+                values.add(line.at(reading, covariates) + fault, 1 / (line.residual + TINY))
+        if values.entries:
+            state.value, state.origin = values.median(CALIBRATED_BAND), belief.value
+            state.unchecked = max(state.unchecked, square((state.value - state.origin) / 2), belief.variance)
 
     def value(self) -> float:
         state = self.state
@@ -149,6 +160,10 @@ class Calibrator:
         if not references.belief.is_open:
             variance += square(max(abs(miss), abs(self.value() - sensors.belief.value)) / 2)
         return self.value() + miss, variance
+
+    def _has_majority(self) -> bool:
+        """Whether there are enough calibrated sensors to outvote one."""
+        return len(self.state.comparisons) > 2
 
     def _is_stuck(self, reference: Source) -> bool:
         """A lone reference has only the ordinary sensors to show it."""
@@ -179,11 +194,9 @@ class Calibrator:
     def _reading(self, source: Source) -> float:
         """Its own, unless that is old or a spike that no majority would outvote."""
         standing = source.standing
-        if standing.soundness < HALF or (
-            source.is_fresh() and (standing.is_believed or len(self.state.comparisons) > 2)
-        ):
+        if standing.soundness < HALF or (source.is_fresh() and (standing.is_believed or self._has_majority())):
             return source.latest.value
-        return self.sensors.bank.mean + standing.view
+        return self.sensors.bank.mean + (standing.view if standing.is_believed else source.offset.mean)
 
     def _smoothing(self, source: Source, reading: float) -> float:
         """What the group's filter would add to a reading."""
