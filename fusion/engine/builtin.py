@@ -16,6 +16,11 @@ def builtin(value: Any) -> Any:
     return {builtin(key): builtin(item) for key, item in value.items()} if type(value) is dict else value
 
 
+def tupled(value: Any) -> Any:
+    """The same with tuples for lists too, where compiled code takes nothing else."""
+    return tuple(map(tupled, value)) if isinstance(value, list | tuple) else builtin(value)
+
+
 def convert(frozen: object, to: Callable[[Any], Any], *names: str) -> None:
     """Converts those attributes of a dataclass that are not `None`."""
     for name in names:

@@ -5,7 +5,7 @@ from collections.abc import Container
 from dataclasses import dataclass
 from typing import Final
 
-from fusion.engine.builtin import builtin, convert
+from fusion.engine.builtin import convert, tupled
 
 # A mistyped topic or a flood of made-up keys stops here, at some tens of megabytes.
 DEFAULT_LIMIT: Final = 1_000
@@ -33,7 +33,7 @@ class Fleet:
             raise ValueError(f"idle must be above 0, not {self.idle}")
         if not 0 <= self.shard[0] < self.shard[1]:
             raise ValueError(f"shard must be (i, n) with i from 0 to n − 1, not {self.shard}")
-        convert(self, builtin, "limit", "shard")
+        convert(self, tupled, "limit", "shard")
         convert(self, float, "idle")
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from fusion.engine.builtin import builtin, convert
+from fusion.engine.builtin import convert, tupled
 from fusion.engine.estimator import Estimator
 from fusion.engine.fields import Fields, place
 from fusion.engine.spec import Estimate, require_positive
@@ -30,7 +30,7 @@ class Position:
     bounds: Bounds | None = None
 
     def __post_init__(self) -> None:
-        convert(self, builtin, "dimensions", "process_noise", "origin", "bounds")
+        convert(self, tupled, "dimensions", "process_noise", "origin", "bounds")
         if self.dimensions not in (2, 3):
             raise ValueError(f"dimensions must be 2 or 3, not {self.dimensions}")
         require_positive(self, "process_noise", or_zero=True)
