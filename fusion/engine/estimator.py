@@ -63,6 +63,10 @@ class Member:
         elif sensor.deadband is not None:
             self.declared_timeout = math.inf  # its silence means "unchanged"
 
+    def is_present(self, time: float) -> bool:
+        """Whether its last reading that was evidence is within its timeout."""
+        return time < self.presence.usable + self.timeout
+
 
 @mypyc_attr(allow_interpreted_subclasses=True)
 class Estimator(ABC):

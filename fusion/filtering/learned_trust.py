@@ -40,7 +40,7 @@ class LearnedTrust(Trust):
 
     def live(self, time: float) -> list[str]:
         """The sensors that have given a usable reading within their timeout."""
-        return [member.name for member in self.members if time < member.presence.usable + member.timeout]
+        return [member.name for member in self.members if member.is_present(time)]
 
     def sound(self, time: float) -> list[str]:
         return [name for name in self.live(time) if self.health[name].is_sound()]

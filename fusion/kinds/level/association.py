@@ -69,9 +69,9 @@ class Association:
     def choose(self) -> Hypothesis:
         """Tries the prediction, and the quartiles of the fresh readings."""
         best = self._test(self.predicted, self.bank.variance)
-        fresh = [source for source in self.voters if source.is_fresh()]
         if len(best.believed) == len(self.voters) and best.score > 0:
             return best
+        fresh = [source for source in self.voters if source.is_fresh()]
         ranked = sorted([(s.aligned, s.doubt) for s in fresh if s.standing.vote > PROPOSING_VOTE])
         last = len(ranked) - 1
         quartiles = [ranked[index] for index in sorted({last // 4, last // 2, last - last // 4})] if ranked else []

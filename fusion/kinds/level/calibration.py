@@ -51,8 +51,8 @@ class Calibrator:
             comparison.line.rearrange(state.covariates, covariates)
         state.covariates = list(covariates)
 
-    def has_reference(self, time: float) -> bool:
-        return self.references.is_present(time)
+    def group_of(self, source: Source) -> Group:
+        return self.references if source.name in self.references.by_name else self.sensors
 
     def line(self, source: Source) -> Line | None:
         comparison = self.state.comparisons.get(source.name)
@@ -92,7 +92,7 @@ class Calibrator:
             return
         truth, state.reference_noise = origin + truths.mean(), state.miss.bound(1 / truths.precision)
         for source in self.sensors.live:
-            if source.is_present(time) and (source.latest.time > state.miss.at or source.deadband):
+            if source.member.is_present(time) and (source.latest.time > state.miss.at or source.deadband):
                 self._compare(time, source, [*covariates, self._reading(source), truth])
         self.combine(time, covariates)
         if is_vouched:
@@ -100,7 +100,7 @@ class Calibrator:
 
     def combine(self, time: float, covariates: list[float]) -> None:
         """Each sensor weighs as well as it predicted the reference."""
-        state, has_reference = self.state, self.has_reference(time)
+        state, has_reference = self.state, self.references.is_present(time)
         values, slopes, doubts, residuals = Ballot(), Ballot(), Ballot(), Ballot()
         said: list[tuple[Comparison, float, float]] = []
         for source in self.sensors.live:
@@ -126,9 +126,10 @@ class Calibrator:
             return
         state.value, state.origin = values.median(CALIBRATED_BAND), self.sensors.belief.value
         state.slope, state.doubt = slopes.median(), doubts.median()
-        state.unchecked = max(AGEING * residuals.median(), SHARED * values.scatter(state.value))
+        aged = AGEING * residuals.median()
+        state.unchecked = max(aged, SHARED * values.scatter(state.value))
         for comparison, value, residual in said if not has_reference and len(said) > 1 else []:
-            if square(value - state.value) < SIGMAS * SIGMAS * (residual + AGEING * residuals.median()):
+            if square(value - state.value) < SIGMAS * SIGMAS * (residual + aged):
                 comparison.agreed = time
 
     def _stand_in(self, covariates: list[float]) -> None:
@@ -152,7 +153,7 @@ class Calibrator:
         state, sensors, references = self.state, self.sensors, self.references
         miss, variance = state.miss.forecast(time, state.reference_noise)
         variance += state.doubt + square(state.slope) * sensors.bank.growth * (time - sensors.belief.time)
-        if not self.has_reference(time):
+        if not self.references.is_present(time):
             return self.value() + miss, variance + state.unchecked + references.systematic()
         # The first few misses were measured on the very readings that made the lines, so they say little.
         young = state.unchecked + state.reference_noise + square(state.slope) * sensors.belief.variance

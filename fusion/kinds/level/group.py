@@ -88,7 +88,7 @@ class Group:
         return self.bank.mean if self.learner is None else self.belief.learner_mean
 
     def is_present(self, time: float) -> bool:
-        return self.belief.time > -math.inf and any(source.is_present(time) for source in self.known)
+        return self.belief.time > -math.inf and any(source.member.is_present(time) for source in self.known)
 
     def systematic(self) -> float:
         """The variance that disagreement and declared accuracy add to the filter's."""
@@ -141,7 +141,7 @@ class Group:
         for source in self.sources:
             latest, member = source.latest, source.member
             if source.deadband:
-                is_live = latest.count > 0 and source.is_present(time)
+                is_live = latest.count > 0 and member.is_present(time)
                 if is_live and not source.is_fresh():
                     source.hold(time)
                     self.discord.count(source)

@@ -101,7 +101,7 @@ class LearnedLevel(Estimator):
         """The covariates, with NaN for one that is silent."""
         members = [self.member[name] for name in self.covariates]
         known = self.level.covariates
-        return [known.get(m.name, math.nan) if time < m.presence.usable + m.timeout else math.nan for m in members]
+        return [known.get(m.name, math.nan) if m.is_present(time) else math.nan for m in members]
 
     def summarise(self, time: float) -> Summary | None:
         has_reference = self.references.is_present(time)

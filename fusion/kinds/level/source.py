@@ -14,7 +14,7 @@ from fusion.kinds.level.health import Health
 from fusion.kinds.level.noise import Noise
 from fusion.kinds.level.offset import Dissent, Offset
 from fusion.kinds.level.roughness import Roughness
-from fusion.kinds.level.running import HALF, TINY, square
+from fusion.kinds.level.running import HALF, TINY, clip, square
 from fusion.trust.repeats import rounding_variance
 
 # Two numbers that differ by less than this share are the same but for arithmetic, and no reading is more exact.
@@ -112,7 +112,7 @@ class Source:
         self.dissent, self.frame, self.flatline, self.health = track.dissent, track.frame, track.flatline, track.health
 
     def corrected(self, raw: float) -> float:
-        return max(-LARGEST_VALUE, min(LARGEST_VALUE, (raw - self.bias) / self.gain))
+        return clip((raw - self.bias) / self.gain, -LARGEST_VALUE, LARGEST_VALUE)
 
     def hear(self, time: float, raw: float, value: float, change: float, sd: float | None, trust: float) -> float:
         """Returns the size of the change, if there is one."""
@@ -145,10 +145,6 @@ class Source:
 
     def is_fresh(self) -> bool:
         return self.latest.missed == 0
-
-    def is_present(self, time: float) -> bool:
-        """Whether its last reading that was evidence is within its timeout."""
-        return time < self.member.presence.usable + self.member.timeout
 
     def step(self) -> float:
         """The least difference that the sensor can show."""

@@ -45,7 +45,7 @@ _FLAT: Final = 1e-9
 
 def calibration(source: Source, calibrator: Calibrator) -> tuple[float, float]:
     """A sound reading's error at the present value, once declared bias and gain are removed, and its whole gain."""
-    group = calibrator.references if source.name in calibrator.references.by_name else calibrator.sensors
+    group = calibrator.group_of(source)
     value, line = _value(calibrator, group), calibrator.line(source)
     if line is None or source.is_anchor or abs(line.slope) < _FLAT:
         return source.frame.base - group.belief.shift + group.belief.value - value, source.gain * (
@@ -61,7 +61,7 @@ def _value(calibrator: Calibrator, group: Group) -> float:
 def describe_sensor(source: Source, health: Health, calibrator: Calibrator) -> Physical:
     if source.is_new():
         return {"readings": source.latest.count}
-    group = calibrator.references if source.name in calibrator.references.by_name else calibrator.sensors
+    group = calibrator.group_of(source)
     (error, gain), value, line = calibration(source, calibrator), _value(calibrator, group), calibrator.line(source)
     is_shifted = health.is_named and health.status in _SHIFTED
     is_far = is_shifted and line is None and abs(source.frame.base) > abs(health.size) / 2
