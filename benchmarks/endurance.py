@@ -1,4 +1,4 @@
-"""The long trials behind docs/operation.md. Needs Linux and Mosquitto; takes about ten minutes.
+"""The long trials behind docs/reference/operation.md. Needs Linux and Mosquitto; takes about ten minutes.
 
     python benchmarks/endurance.py [kills] [garbage] [year] [disk]
 

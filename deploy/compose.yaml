@@ -1,4 +1,4 @@
-# docs/deployment.md has the steps that make the passwords.
+# docs/tasks/deployment.md has the steps that make the passwords.
 services:
   mosquitto:
     image: eclipse-mosquitto:2.0

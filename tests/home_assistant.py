@@ -94,7 +94,7 @@ async def start_home_assistant(folder, port):
     await core_config.async_process_ha_core_config(hass, {"time_zone": "UTC", "unit_system": "metric", "country": "DE"})
     for component in ("http", "file_upload"):
         hass.config.components.add(component)
-    page = (ROOT / "docs/home-assistant.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/tasks/home-assistant.md").read_text(encoding="utf-8")
     automations = re.search(r"```yaml\n(.*?)```", page, re.S)[1].replace("00:02:00", "00:00:05")
     thermostat = {"platform": "generic_thermostat", "name": "heating", "heater": "input_boolean.heater"}
     thermostat |= {"target_sensor": "sensor.fusion_air", "target_temp": 25, "initial_hvac_mode": "heat"}

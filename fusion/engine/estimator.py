@@ -153,7 +153,7 @@ class Estimator(ABC):
         return Method()
 
     def describe_sensor(self, sensor: str, time: float) -> Physical:
-        """What is known of a sensor that has been heard, in the terms of docs/stored-state.md."""
+        """What is known of a sensor that has been heard, in the terms of docs/reference/stored-state.md."""
         report = self.assess(sensor, time)
         return {"offset": report.bias, "gain": report.gain, "noise": report.noise, "status": report.status.value}
 

@@ -1,4 +1,4 @@
-"""What a kind tells the smoother, which runs a log twice and then goes back over it. See docs/hindsight.md."""
+"""What a kind tells the smoother, which runs a log twice and then goes back over it. See docs/design/hindsight.md."""
 
 import math
 from typing import Any, Final, TypeAlias

@@ -1,4 +1,4 @@
-"""The stored form of what an estimate has learned: a physical part, and its method's own. See docs/stored-state.md."""
+"""What an estimate has learned, as stored: a physical part and its method's. See docs/reference/stored-state.md."""
 
 import copy
 import math

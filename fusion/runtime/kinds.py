@@ -1,4 +1,4 @@
-"""What another package needs to add a kind of estimate. See docs/architecture.md."""
+"""What another package needs to add a kind of estimate. See docs/design/architecture.md."""
 
 from fusion.engine.estimator import Estimator, Summary
 from fusion.engine.fields import Field, Role, choice, place, scalar, vector

@@ -32,7 +32,10 @@ def test_the_documented_anchors(tmp_path):
         return time, *metres, 100 * last
 
     record, _ = replay(
-        tmp_path, example("positions.md", "toml"), "time," + ",".join(ANCHORS), [row(step / 5) for step in range(51)]
+        tmp_path,
+        example("kinds/positions.md", "toml"),
+        "time," + ",".join(ANCHORS),
+        [row(step / 5) for step in range(51)],
     )
     assert (record["status"], record["unit"]) == ("ok", "m")
     assert record["value"] == pytest.approx(stroll(10), abs=0.05)
@@ -54,8 +57,8 @@ def test_a_mix_of_sensors_units_and_spellings(tmp_path):
 
 
 def test_the_documented_model_on_a_real_broker(tmp_path, mosquitto, processes):
-    (tmp_path / "tank.py").write_text(example("own-model.md", "python"))
-    (tmp_path / "fusion.toml").write_text(f'mqtt.url = "{mosquitto.url}"\n' + example("own-model.md", "toml"))
+    (tmp_path / "tank.py").write_text(example("tasks/own-model.md", "python"))
+    (tmp_path / "fusion.toml").write_text(f'mqtt.url = "{mosquitto.url}"\n' + example("tasks/own-model.md", "toml"))
     daemon = processes.fusion("run", tmp_path / "fusion.toml", "--state", tmp_path / "state")
     eventually(lambda: "listening" in daemon.output())
     mosquitto.publish("tank/gauge", 9.81 * 2.5)
@@ -65,7 +68,7 @@ def test_the_documented_model_on_a_real_broker(tmp_path, mosquitto, processes):
 
 def test_a_model_that_does_not_load_is_a_plain_error(tmp_path):
     (tmp_path / "tank.py").write_text("model = 1 / 0")
-    (tmp_path / "fusion.toml").write_text(example("own-model.md", "toml"))
+    (tmp_path / "fusion.toml").write_text(example("tasks/own-model.md", "toml"))
     result = fusion("check", tmp_path / "fusion.toml")
     assert result.returncode == 2
     assert "ZeroDivisionError" in result.stderr

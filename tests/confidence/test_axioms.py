@@ -75,7 +75,7 @@ def shipped(name, rng):
 
 
 def documented():
-    page = (Path(__file__).parents[2] / "docs" / "confidence.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/confidence.md").read_text(encoding="utf-8")
     lines = page[page.index("| Learner | L1 |") :].split("\n\n")[0].splitlines()
     header, _, *rows = ([cell.strip(" `") for cell in re.split(r"(?<!\\)\|", line)[1:12]] for line in lines)
     words = {"✓": "holds", "✗": "fails", "–": "n/a"}

@@ -6,7 +6,7 @@ from support import eventually, install_example
 
 
 def test_the_documented_package_works_once_installed(tmp_path, processes, mosquitto):
-    config, environment = install_example("adapters.md", "frost.py", tmp_path)
+    config, environment = install_example("tasks/adapters.md", "frost.py", tmp_path)
     (tmp_path / "fusion.toml").write_text(f'mqtt.url = "{mosquitto.url}"\n{config}')
     processes.fusion("run", "fusion.toml", cwd=tmp_path, env=environment)
     alarm = tmp_path / "alarm.txt"

@@ -10,7 +10,7 @@ from support import eventually, fusion, install_example, is_listening, unused_po
 
 
 def test_the_documented_kind_works_once_installed(page, mosquitto, processes, tmp_path):
-    config, environment = install_example("architecture.md", "gust.py", tmp_path)
+    config, environment = install_example("design/architecture.md", "gust.py", tmp_path)
     assert len((tmp_path / "package" / "gust.py").read_text().splitlines()) < 100
     port, there = unused_port(), {"cwd": tmp_path, "env": environment}
     sinks = f"sinks.web.port = {port}\nsinks.homeassistant = {{}}"

@@ -1,1 +1,1 @@
-"""Which way a body is turned, from gyros, accelerometers and compasses. See docs/attitude.md."""
+"""Which way a body is turned, from gyros, accelerometers and compasses. See docs/kinds/attitude.md."""

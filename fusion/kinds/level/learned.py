@@ -1,4 +1,4 @@
-"""A level or an angle with learned trust. docs/trust.md describes the method."""
+"""A level or an angle with learned trust. docs/design/trust.md describes the method."""
 
 import math
 from dataclasses import dataclass, field

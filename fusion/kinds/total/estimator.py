@@ -1,4 +1,4 @@
-"""Fuses counters by what they count. docs/totals.md gives the method."""
+"""Fuses counters by what they count. docs/kinds/totals.md gives the method."""
 
 import math
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Everything that can change a daemon's state, and its bytes in the journal. docs/journal.md gives the format."""
+"""Everything that can change a daemon's state, and its bytes in the journal. See docs/reference/journal.md."""
 
 import json
 import struct

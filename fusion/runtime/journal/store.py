@@ -1,4 +1,4 @@
-"""The SQLite file in a state folder. docs/journal.md gives the format. Every call here may block."""
+"""The SQLite file in a state folder. docs/reference/journal.md gives the format. Every call here may block."""
 
 import contextlib
 import os

@@ -1,6 +1,6 @@
 """Replays a log with hindsight: a run that finds the faults, one that leaves them out, and a pass back over its steps.
 
-All that grows with the log goes to temporary files, a page at a time. docs/hindsight.md describes the method.
+All that grows with the log goes to temporary files, a page at a time. docs/design/hindsight.md describes the method.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
