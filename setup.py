@@ -23,6 +23,7 @@ COMPILED = [
     "fusion/engine/observation.py",
     "fusion/engine/plain.py",
     "fusion/engine/record.py",
+    "fusion/engine/saving.py",
     "fusion/engine/timeline.py",
     "fusion/filtering/angles.py",
     "fusion/filtering/belief.py",

@@ -2,15 +2,13 @@
 
 import math
 from dataclasses import replace
-from typing import Any, Final
+from typing import Final
 
-from fusion.engine.declarations import Change
 from fusion.engine.estimator import ALL_PAUSED, Estimator
 from fusion.engine.finite import require_finite
 from fusion.engine.observation import Observation
 from fusion.engine.record import FORGOTTEN, Event, Output, Record, SensorStatus, Skipped, Status
 from fusion.engine.spec import Estimate
-from fusion.engine.stored import ENGINE
 from fusion.engine.timeline import CHECKPOINT_SPACING, Timeline
 from fusion.trust import wording
 
@@ -32,7 +30,7 @@ def _text(status: Status | SensorStatus | None) -> str | None:
 class Channel:
     """Remembers what subscribers were told, which no rollback can take back.
 
-    After an exception from `ring`, `revise`, `reset` or `save`, the caller must `restart` it.
+    After an exception from `ring`, `revise` or `reset`, or in saving it, the caller must `restart` it.
     """
 
     def __init__(self, name: str, spec: Estimate, is_live: bool = False) -> None:
@@ -198,7 +196,7 @@ class Channel:
             self.publish(self.told_until, out, always=True)
 
     def adopt_pauses(self, paused: set[str], is_kept: bool) -> None:
-        """Before `load` or the first reading. A fleet does not forget a member that `is_kept`."""
+        """Before it is loaded, or its first reading. A fleet does not forget a member that `is_kept`."""
         self.paused = paused
         self.idle = math.inf if is_kept or self.spec.fleet is None else self.spec.fleet.idle
         for member in self.estimator.members:
@@ -208,25 +206,25 @@ class Channel:
         before = self.paused
         self.revise(out)
         self.adopt_pauses(paused, is_kept)
-        self._switch(before)
+        self.switch(before)
         if self.latest is not None:
             self.publish(self.told_until, out, always=True)
 
-    def _switch(self, before: set[str]) -> None:
+    def switch(self, before: set[str]) -> None:
         """Follows a change from the sensors that were paused `before`. The past can then no longer be revised."""
         for sensor in sorted(before ^ self.paused):
             self.timeline.seal()
             self.estimator.set_paused(sensor, sensor in self.paused)
             self.is_calm = False
 
-    def _record(self, time: float) -> Record:
+    def record(self, time: float) -> Record:
         record = require_finite(self.estimator.record(time))
         if record.status is Status.STALE and self.timeline.newest == -math.inf and record.reason != ALL_PAUSED:
             record.reason = NEVER_HEARD
         return record
 
     def publish(self, time: float, out: list[Output], always: bool) -> None:
-        record = self._record(time)
+        record = self.record(time)
         changed = record.status is not self.told_status
         if always or changed or self._loses_a_say(record):
             self.latest = record
@@ -250,7 +248,7 @@ class Channel:
         for sensor, report in record.sensors.items():
             previous = self.told_sensors.get(sensor)
             if report.status is SensorStatus.STALE:
-                self._lapse(sensor)
+                self.lapse(sensor)
             if report.status is not previous:
                 self.told_sensors[sensor] = report.status
                 if previous is not None or report.status is not SensorStatus.OK:
@@ -262,7 +260,7 @@ class Channel:
         sound = [report for report in record.sensors.values() if report.status is SensorStatus.OK]
         self.is_calm = record.status is Status.OK and len(sound) == len(self.estimator.reported)
 
-    def _lapse(self, sensor: str) -> None:
+    def lapse(self, sensor: str) -> None:
         member = self.estimator.member.get(sensor)
         if member is not None and not member.presence.offline:
             member.lapsed = member.presence.heard
@@ -279,58 +277,3 @@ class Channel:
         for member in self.estimator.members:
             since = max(since, member.resumed)
         return since
-
-    def save(self) -> dict[str, Any]:
-        told = {
-            "until": ENGINE.encode(self.told_until),
-            "status": _text(self.told_status),
-            "sensors": {name: status.value for name, status in self.told_sensors.items()},
-            "shown": None if self.latest is None else self.latest.time,
-            "due": ENGINE.encode(self.due),
-            "revision": ENGINE.encode(self.revision_due),
-            "lags": {member.name: member.lag for member in self.estimator.members if member.lag},
-            "paused": sorted(self.paused),
-            "resumed": {m.name: ENGINE.encode(m.resumed) for m in self.estimator.members if m.resumed > -math.inf},
-        }
-        return {**self.estimator.save(), "told": told, "timeline": self.timeline.save()}
-
-    def load(self, saved: dict[str, Any], change: Change | None, out: list[Output]) -> None:
-        """Raises for data that it cannot read. A belief that reads but is of no use is restarted."""
-        if change is not None and not change.keeps_method:
-            saved = saved | {"method": None}
-        is_unchanged = self.estimator.load(saved) and change is None
-        self.timeline.load(saved["timeline"], revisable=is_unchanged)
-        told = saved["told"]
-        self.told_until, self.due, shown = ENGINE.decode([told["until"], told["due"], told["shown"]])
-        self.is_calm = False
-        self.told_status = None if told["status"] is None else Status(told["status"])
-        self.told_sensors = {name: SensorStatus(s) for name, s in told["sensors"].items() if name in self.spec.sensors}
-        for sensor in () if change is None else change.recalibrated:
-            self.estimator.forget(sensor)
-        for member in self.estimator.members:
-            member.resumed = ENGINE.decode(told.get("resumed", {}).get(member.name, -math.inf))
-        self._switch({sensor for sensor in told.get("paused", []) if sensor in self.spec.sensors})
-        if is_unchanged:
-            self.revision_due = ENGINE.decode(told.get("revision", math.inf))
-            for sensor, lag in told.get("lags", {}).items():
-                self.estimator.member[sensor].lag = lag
-            for sensor, status in self.told_sensors.items():
-                if status is SensorStatus.STALE:
-                    self._lapse(sensor)
-        if shown is not None:
-            if not is_unchanged:
-                # A shorter timeout may have passed already, so the statuses are looked at again.
-                shown = self.due = self.told_until
-            try:
-                self.latest = self._record(shown)
-            except Exception as error:
-                self.restart(error, shown, out)
-
-    @staticmethod
-    def heard(saved: dict[str, Any]) -> float:
-        """The time of a saved channel's newest reading."""
-        return float(ENGINE.decode(saved["timeline"]["newest"]))
-
-    @staticmethod
-    def last_told(saved: dict[str, Any]) -> tuple[float, str | None]:
-        return ENGINE.decode(saved["told"]["until"]), saved["told"]["status"]

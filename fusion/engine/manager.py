@@ -16,6 +16,7 @@ from fusion.engine.fleet import fleet_of, key_objection
 from fusion.engine.observation import Observation
 from fusion.engine.pauses import Pauses
 from fusion.engine.record import FORGOTTEN, Event, Output, Record, Skipped, log_order
+from fusion.engine.saving import heard, last_told, load_channel, save_channel
 from fusion.engine.spec import Estimate
 from fusion.engine.stored import ENGINE, STATE_VERSION, NewerStateError
 from fusion.engine.timeline import cell_of
@@ -269,12 +270,12 @@ class BeliefManager:
     def _saved(self, name: str) -> dict[str, Any]:
         channel = self._channels[name]
         try:
-            return channel.save()
+            return save_channel(channel)
         except Exception as error:
             out: list[Output] = []
             channel.restart(error, channel.timeline.newest, out)
             self._tell_later(name, out)
-            return channel.save()
+            return save_channel(channel)
 
     def _tell_later(self, name: str, out: list[Output]) -> None:
         self._untold += [item for item in out if isinstance(item, Event)]
@@ -297,7 +298,7 @@ class BeliefManager:
             if name in declared
         }
         # Where a limit was lowered, the members that spoke last are the ones kept.
-        for name, state in sorted(saved["estimates"].items(), key=lambda item: (-Channel.heard(item[1]), item[0])):
+        for name, state in sorted(saved["estimates"].items(), key=lambda item: (-heard(item[1]), item[0])):
             fleet = None if name in declared else fleet_of(name, declared)
             if fleet in self._fleets and not self._fleets[fleet].keeps(fleet, name):
                 continue
@@ -307,10 +308,10 @@ class BeliefManager:
                 self._enrol(name, fleet)
             if fits and name in self._channels:
                 out: list[Output] = []
-                self._channels[name].load(state, change, out)
+                load_channel(self._channels[name], state, change, out)
                 self._tell_later(name, out)
             elif name not in self._channels:
-                time, status = Channel.last_told(state)
+                time, status = last_told(state)
                 reason = "it is no longer declared" if fleet is None else "its fleet's configuration changed"
                 if status is not None:
                     self._untold.append(Event(time, name, None, FORGOTTEN, status, reason))

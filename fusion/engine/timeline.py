@@ -2,11 +2,10 @@
 
 import math
 from bisect import bisect_left
-from typing import Any, Final
+from typing import Final
 
 from fusion.engine.estimator import Checkpoint, Estimator
 from fusion.engine.observation import Observation
-from fusion.engine.stored import ENGINE
 
 # Copying the state costs a few updates. This spacing makes that negligible and keeps a rollback short.
 CHECKPOINT_SPACING: Final = 64
@@ -154,7 +153,7 @@ class Timeline:
                 instant.before = self.estimator.checkpoint()
             self.estimator.update(instant.time, instant.readings)
 
-    def _first_needed(self) -> int:
+    def first_needed(self) -> int:
         """The last checkpoint that precedes every instant that may still change."""
         if not self.instants:
             return 0
@@ -166,7 +165,7 @@ class Timeline:
         return index
 
     def _close_old_instants(self) -> None:
-        keep = self._first_needed()
+        keep = self.first_needed()
         if keep:
             self.closed = self.instants[keep - 1].time
             del self.instants[:keep]
@@ -176,27 +175,3 @@ class Timeline:
         if self.instants:
             self.closed = self.newest
             self.instants = []
-
-    def save(self) -> dict[str, Any]:
-        """What a rollback needs."""
-        keep = self._first_needed()
-        open_instants = self.instants[keep:]
-        before = open_instants[0].before if open_instants else None
-        return {
-            "newest": ENGINE.encode(self.newest),
-            "closed": ENGINE.encode(self.instants[keep - 1].time if keep else self.closed),
-            "before": None if before is None else self.estimator.write(before),
-            "unrevised": ENGINE.encode(self.unrevised),
-            "instants": [ENGINE.encode(instant.readings) for instant in open_instants],
-        }
-
-    def load(self, saved: dict[str, Any], revisable: bool) -> None:
-        """Instants that were applied under other declarations, or by another method, are not `revisable`."""
-        self.newest = self.closed = ENGINE.decode(saved["newest"])
-        before = self.estimator.read(saved["before"]) if revisable and saved["instants"] else None
-        if before is not None:
-            self.closed = ENGINE.decode(saved["closed"])
-            instants = ENGINE.decode(saved["instants"])
-            self.instants = [Instant(self.cell(readings[0].time), readings) for readings in instants]
-            self.instants[0].before, self.since_checkpoint = before, len(self.instants)
-            self.unrevised = ENGINE.decode(saved.get("unrevised", math.inf))

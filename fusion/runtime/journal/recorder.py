@@ -1,21 +1,20 @@
 """Writes inputs and snapshots from a thread, and acknowledges messages once they are on the disk."""
 
 import asyncio
-import json
 import math
 import sqlite3
 import time
-import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, Final, NamedTuple
+from typing import Final
 
 from fusion.runtime.adapters import Acknowledgement
 from fusion.runtime.config.operation import StateConfig
 from fusion.runtime.errors import InputError
 from fusion.runtime.journal.core import Core
 from fusion.runtime.journal.inputs import Input, encode
+from fusion.runtime.journal.snapshot import Snapshot, take_snapshot
 from fusion.runtime.journal.store import Kind, Row, Writer, is_damage, is_locked, lock, unlock
 from fusion.runtime.tally import log
 
@@ -35,30 +34,6 @@ SEGMENTS: Final = 16
 LONGEST_SEGMENT: Final = 6 * 3600.0
 # With the journal off, this much learning can be lost.
 SNAPSHOT_ONLY_PERIOD: Final = 300.0
-# How deep in the saved state each estimate's part lies.
-_ESTIMATE_DEPTH: Final = 3
-
-
-def _json_pieces(value: Any, depth: int) -> Iterator[str]:
-    if not (depth and value and isinstance(value, dict)):
-        yield json.dumps(value, separators=(",", ":"))
-        return
-    for index, (key, item) in enumerate(value.items()):
-        yield f"{',' if index else '{'}{json.dumps(str(key))}:"
-        yield from _json_pieces(item, depth - 1)
-    yield "}"
-
-
-class _Snapshot(NamedTuple):
-    kind: Kind
-    time: float
-    state: dict[str, Any]
-
-    def packed(self) -> Row:
-        """An estimate at a time, because the JSON encoder lets no other thread run."""
-        packer = zlib.compressobj(1)
-        parts = [packer.compress(piece.encode()) for piece in _json_pieces(self.state, _ESTIMATE_DEPTH)]
-        return Row(self.kind, self.time, b"".join([*parts, packer.flush()]))
 
 
 class Recorder:
@@ -72,7 +47,7 @@ class Recorder:
         self._writer: Writer | None = None
         self._write_failure: str | None = None  # the thread's last failure: only a fresh snapshot may follow it
         self._damage: str | None = None  # and nothing may follow this
-        self._rows: list[Row | _Snapshot] = []
+        self._rows: list[Row | Snapshot] = []
         self._frames: list[bytes] = []
         self._acknowledgements: list[Acknowledgement] = []
         self._committing: list[Acknowledgement] = []
@@ -117,7 +92,7 @@ class Recorder:
         started = time.monotonic()
         self._close_row()
         kind = Kind.FRESH_SNAPSHOT if fresh or self._broken or not self.settings.journal else Kind.SNAPSHOT
-        self._rows.append(_Snapshot(kind, self._core.now, self._core.save()))
+        self._rows.append(take_snapshot(self._core, kind))
         self._broken, self._work, self._bytes = False, 0.0, 0
         self._snapshot_at = time.monotonic()
         self._snapshot_cost = self._snapshot_at - started
@@ -203,7 +178,7 @@ class Recorder:
                 failure,
             )
 
-    def _write(self, rows: list[Row | _Snapshot], settings: StateConfig) -> str | None:
+    def _write(self, rows: list[Row | Snapshot], settings: StateConfig) -> str | None:
         """Runs in the thread. Returns what went wrong, if anything."""
         if self._damage or (self._write_failure and not (rows and rows[0].kind is Kind.FRESH_SNAPSHOT)):
             return self._damage or self._write_failure

@@ -1,0 +1,95 @@
+"""One estimate's state as strict JSON data, and back. See docs/stored-state.md."""
+
+import math
+from typing import Any
+
+from fusion.engine.channel import Channel
+from fusion.engine.declarations import Change
+from fusion.engine.record import Output, SensorStatus, Status
+from fusion.engine.stored import ENGINE
+from fusion.engine.timeline import Instant, Timeline
+
+
+def save_channel(channel: Channel) -> dict[str, Any]:
+    told = {
+        "until": ENGINE.encode(channel.told_until),
+        "status": None if channel.told_status is None else channel.told_status.value,
+        "sensors": {name: status.value for name, status in channel.told_sensors.items()},
+        "shown": None if channel.latest is None else channel.latest.time,
+        "due": ENGINE.encode(channel.due),
+        "revision": ENGINE.encode(channel.revision_due),
+        "lags": {member.name: member.lag for member in channel.estimator.members if member.lag},
+        "paused": sorted(channel.paused),
+        "resumed": {m.name: ENGINE.encode(m.resumed) for m in channel.estimator.members if m.resumed > -math.inf},
+    }
+    return {**channel.estimator.save(), "told": told, "timeline": _save_timeline(channel.timeline)}
+
+
+def load_channel(channel: Channel, saved: dict[str, Any], change: Change | None, out: list[Output]) -> None:
+    """Raises for data that it cannot read. A belief that reads but is of no use is restarted."""
+    if change is not None and not change.keeps_method:
+        saved = saved | {"method": None}
+    is_unchanged = channel.estimator.load(saved) and change is None
+    _load_timeline(channel.timeline, saved["timeline"], revisable=is_unchanged)
+    told = saved["told"]
+    channel.told_until, channel.due, shown = ENGINE.decode([told["until"], told["due"], told["shown"]])
+    channel.is_calm = False
+    channel.told_status = None if told["status"] is None else Status(told["status"])
+    channel.told_sensors = {
+        name: SensorStatus(s) for name, s in told["sensors"].items() if name in channel.spec.sensors
+    }
+    for sensor in () if change is None else change.recalibrated:
+        channel.estimator.forget(sensor)
+    for member in channel.estimator.members:
+        member.resumed = ENGINE.decode(told.get("resumed", {}).get(member.name, -math.inf))
+    channel.switch({sensor for sensor in told.get("paused", []) if sensor in channel.spec.sensors})
+    if is_unchanged:
+        channel.revision_due = ENGINE.decode(told.get("revision", math.inf))
+        for sensor, lag in told.get("lags", {}).items():
+            channel.estimator.member[sensor].lag = lag
+        for sensor, status in channel.told_sensors.items():
+            if status is SensorStatus.STALE:
+                channel.lapse(sensor)
+    if shown is not None:
+        if not is_unchanged:
+            # A shorter timeout may have passed already, so the statuses are looked at again.
+            shown = channel.due = channel.told_until
+        try:
+            channel.latest = channel.record(shown)
+        except Exception as error:
+            channel.restart(error, shown, out)
+
+
+def heard(saved: dict[str, Any]) -> float:
+    """The time of a saved channel's newest reading."""
+    return float(ENGINE.decode(saved["timeline"]["newest"]))
+
+
+def last_told(saved: dict[str, Any]) -> tuple[float, str | None]:
+    return ENGINE.decode(saved["told"]["until"]), saved["told"]["status"]
+
+
+def _save_timeline(timeline: Timeline) -> dict[str, Any]:
+    """What a rollback needs."""
+    keep = timeline.first_needed()
+    open_instants = timeline.instants[keep:]
+    before = open_instants[0].before if open_instants else None
+    return {
+        "newest": ENGINE.encode(timeline.newest),
+        "closed": ENGINE.encode(timeline.instants[keep - 1].time if keep else timeline.closed),
+        "before": None if before is None else timeline.estimator.write(before),
+        "unrevised": ENGINE.encode(timeline.unrevised),
+        "instants": [ENGINE.encode(instant.readings) for instant in open_instants],
+    }
+
+
+def _load_timeline(timeline: Timeline, saved: dict[str, Any], revisable: bool) -> None:
+    """Instants that were applied under other declarations, or by another method, are not `revisable`."""
+    timeline.newest = timeline.closed = ENGINE.decode(saved["newest"])
+    before = timeline.estimator.read(saved["before"]) if revisable and saved["instants"] else None
+    if before is not None:
+        timeline.closed = ENGINE.decode(saved["closed"])
+        instants = ENGINE.decode(saved["instants"])
+        timeline.instants = [Instant(timeline.cell(readings[0].time), readings) for readings in instants]
+        timeline.instants[0].before, timeline.since_checkpoint = before, len(timeline.instants)
+        timeline.unrevised = ENGINE.decode(saved.get("unrevised", math.inf))
