@@ -18,6 +18,7 @@ COMPILED = [
     "fusion/engine/channel.py",
     "fusion/engine/estimator.py",
     "fusion/engine/finite.py",
+    "fusion/engine/gathering.py",
     "fusion/engine/hindsight.py",
     "fusion/engine/manager.py",
     "fusion/engine/observation.py",

@@ -1,9 +1,11 @@
 import logging
 import os
 import shutil
+from collections import Counter
 
 import pytest
 
+from fusion.engine.estimator import Estimator
 from support import Mosquitto, Processes
 
 # The tests start hundreds of processes, each of which would otherwise compile the whole package again.
@@ -29,6 +31,21 @@ def _own_log():
     log = logging.getLogger("fusion")
     log.handlers, log.propagate = [], True
     log.setLevel(logging.NOTSET)
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """Counts the engine's costly steps, or is `None` where compiled code calls them directly."""
+    if not hasattr(Estimator.update, "__code__"):
+        return None
+    counted = Counter()
+
+    def counting(method):
+        return lambda *given: counted.update([method.__name__]) or method(*given)
+
+    for name in ("update", "checkpoint", "rollback"):
+        monkeypatch.setattr(Estimator, name, counting(getattr(Estimator, name)))
+    return counted
 
 
 @pytest.fixture

@@ -6,10 +6,11 @@ from typing import Final
 
 from fusion.engine.estimator import ALL_PAUSED, Estimator
 from fusion.engine.finite import require_finite
+from fusion.engine.gathering import Gathering
 from fusion.engine.observation import Observation
 from fusion.engine.record import FORGOTTEN, Event, Output, Record, SensorStatus, Skipped, Status
 from fusion.engine.spec import Estimate
-from fusion.engine.timeline import CHECKPOINT_SPACING, Timeline
+from fusion.engine.timeline import Timeline
 from fusion.trust import wording
 
 # Live, a learned timeout is at least this: Wi-Fi that roams, or TCP that sends again, holds messages for a second.
@@ -39,6 +40,7 @@ class Channel:
         self.is_live = is_live
         self.idle = math.inf if spec.fleet is None else spec.fleet.idle
         self.paused = {key for key, sensor in spec.sensors.items() if not sensor.enabled}
+        self.gathering = Gathering(spec.window)
         self._start()
 
     def _start(self) -> None:
@@ -98,6 +100,17 @@ class Channel:
             left_out = [reading for reading in readings if reading.sensor in self.paused and reading.value is not None]
             out += [Skipped(reading.time, self.name, reading.sensor, "paused") for reading in left_out]
             readings = [reading for reading in readings if reading.sensor not in self.paused]
+        if self.is_live and not is_final:
+            readings = self.gathering.passed(readings)
+        elif self.gathering.held:
+            self.release(out)
+        self._take_all(readings, out, is_final)
+
+    def release(self, out: list[Output]) -> None:
+        """Applies the readings that are gathered, if any."""
+        self._take_all(self.gathering.release(), out, False)
+
+    def _take_all(self, readings: list[Observation], out: list[Output], is_final: bool) -> None:
         start = 0
         for end in range(1, len(readings) + 1):
             if end == len(readings) or self.timeline.cell(readings[end].time) != self.timeline.cell(
@@ -117,7 +130,8 @@ class Channel:
         if not simultaneous:
             return
         time = simultaneous[0].time
-        self.advance(time, out)
+        while self.due < time:
+            self._time_out(out)
         if self.is_vacant() and all(reading.value is None for reading in simultaneous):
             return
         is_new = self.timeline.is_new(time)
@@ -134,15 +148,19 @@ class Channel:
         if self.revision_due < math.inf:
             return
         timeline = self.timeline
-        if self.is_live and timeline.depth() > CHECKPOINT_SPACING:
-            span = timeline.newest - timeline.instants[-timeline.depth()].time
+        span = timeline.span_of_long_rollback() if self.is_live else 0.0
+        if span:
             self.revision_due = max(timeline.newest + REVISION_WAIT * span, self.told_until)
             self._set_due()
         else:
-            self.revise(out)
+            self._roll_back(out)
 
     def revise(self, out: list[Output]) -> None:
-        """Applies the late readings that wait, if any."""
+        """Applies the gathered and the late readings that wait, if any."""
+        self.release(out)
+        self._roll_back(out)
+
+    def _roll_back(self, out: list[Output]) -> None:
         if self.timeline.waits():
             self.revision_due = math.inf
             self.timeline.revise()
@@ -170,15 +188,17 @@ class Channel:
         out.append(Skipped(reading.time, self.name, reading.sensor, objection[0], objection[1]))
         return replace(reading, value=None, covariance=None)
 
-    def advance(self, now: float, out: list[Output]) -> None:
-        """Publishes the timeouts before `now`, each at its own time. They leave the belief untouched."""
-        while self.due < now:
-            self.ring(out)
-
     def ring(self, out: list[Output]) -> None:
-        """Publishes what silence until `due` brings about. Late readings go first, since they may end the silence."""
+        """Call at `due`. Gathered readings go first, since they may end the silence."""
+        if self.gathering.held:
+            self.release(out)
+        else:
+            self._time_out(out)
+
+    def _time_out(self, out: list[Output]) -> None:
+        """Publishes what silence until `due` brings about. The belief stays as it is, but for late readings."""
         if self.timeline.waits():
-            self.revise(out)
+            self._roll_back(out)
             return
         if self.spec.fleet is None or self.due < self._idle_since() + self.idle:
             self.publish(self.due, out, always=False)

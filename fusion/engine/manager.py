@@ -75,8 +75,8 @@ class BeliefManager:
     `saved` is the result of an earlier `save`, under the same declarations or others. `skipped` counts the readings
     that were not used, by cause. An error in one estimate restarts it, and touches no other.
 
-    `live` allows for a network: learned timeouts have a floor, a sensor is not stale for being late, and a long
-    rollback waits a little for further late readings, so `advance` must be called.
+    `live` allows for a network: learned timeouts have a floor, a sensor is not stale for being late, and
+    readings that are late or join an instant may wait a little for further ones, so `advance` must be called.
     """
 
     def __init__(
@@ -93,6 +93,7 @@ class BeliefManager:
         self._users: dict[str, list[str]] = {}  # the estimates that have a sensor of each name
         self._alarms: list[tuple[float, str]] = []
         self._alarm_at: dict[str, float] = {}
+        self._holding: set[str] = set()  # the estimates that have gathered readings
         self._untold: list[Event] = []  # of estimates that were dropped or restarted on saving or loading
         self._derived = Derived(estimates)
         self._derives = bool(self._derived.specs)
@@ -127,8 +128,11 @@ class BeliefManager:
     def advance(self, now: float) -> list[Output]:
         """Lets time pass with no reading. Returns the records and events of the timeouts before `now`."""
         out = self._take_untold()
+        for name in sorted(self._holding):
+            if self._channels[name].gathering.has_waited(float(now)):
+                self._contained(name, Channel.release, out)
         self._ring_alarms(float(now), {}, out)
-        return self._with_derived(out)
+        return self._with_derived(self._counted(out))
 
     def expect(self, now: float) -> None:
         """Readings can come from `now` on. An estimate that never gets one then turns stale as time passes."""
@@ -137,7 +141,7 @@ class BeliefManager:
             self._settle(name)
 
     def revise(self) -> list[Output]:
-        """Applies the late readings that wait, which a change of declarations would otherwise lose."""
+        """Applies the readings that wait, which a change of declarations would otherwise lose."""
         out: list[Output] = []
         for name in sorted(self._channels):
             self._contained(name, Channel.revise, out)
@@ -155,7 +159,7 @@ class BeliefManager:
 
     def due(self) -> float:
         """Up to this time, `advance` has nothing to give."""
-        if self._untold or (self._derives and bool(self._derived.owed)):
+        if self._untold or self._holding or (self._derives and bool(self._derived.owed)):
             return -math.inf
         return self._alarms[0][0] if self._alarms else math.inf
 
@@ -399,6 +403,10 @@ class BeliefManager:
     def _settle(self, name: str) -> None:
         """Follows any change to a channel: sets its alarm, or frees the place of a member that is gone."""
         channel = self._channels[name]
+        if channel.gathering.held:
+            self._holding.add(name)
+        elif self._holding:
+            self._holding.discard(name)
         if channel.is_vacant():
             del self._channels[name]
             self._alarm_at.pop(name, None)

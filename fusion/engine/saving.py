@@ -22,6 +22,11 @@ def save_channel(channel: Channel) -> dict[str, Any]:
         "paused": sorted(channel.paused),
         "resumed": {m.name: ENGINE.encode(m.resumed) for m in channel.estimator.members if m.resumed > -math.inf},
     }
+    gathering = channel.gathering
+    if gathering.cell > -math.inf:
+        told["gathering"] = ENGINE.encode(
+            [gathering.cell, gathering.count, gathering.awaited, gathering.held, gathering.due]
+        )
     return {**channel.estimator.save(), "told": told, "timeline": _save_timeline(channel.timeline)}
 
 
@@ -45,6 +50,11 @@ def load_channel(channel: Channel, saved: dict[str, Any], change: Change | None,
     channel.switch({sensor for sensor in told.get("paused", []) if sensor in channel.spec.sensors})
     if is_unchanged:
         channel.revision_due = ENGINE.decode(told.get("revision", math.inf))
+        if "gathering" in told:
+            gathering = channel.gathering
+            gathering.cell, gathering.count, gathering.awaited, gathering.held, gathering.due = ENGINE.decode(
+                told["gathering"]
+            )
         for sensor, lag in told.get("lags", {}).items():
             channel.estimator.member[sensor].lag = lag
         for sensor, status in channel.told_sensors.items():
@@ -91,5 +101,5 @@ def _load_timeline(timeline: Timeline, saved: dict[str, Any], revisable: bool) -
         timeline.closed = ENGINE.decode(saved["closed"])
         instants = ENGINE.decode(saved["instants"])
         timeline.instants = [Instant(timeline.cell(readings[0].time), readings) for readings in instants]
-        timeline.instants[0].before, timeline.since_checkpoint = before, len(timeline.instants)
+        timeline.instants[0].before, timeline.since_checkpoint = before, sum(map(len, instants))
         timeline.unrevised = ENGINE.decode(saved.get("unrevised", math.inf))

@@ -7,7 +7,7 @@ from typing import Final
 from fusion.engine.estimator import Checkpoint, Estimator
 from fusion.engine.observation import Observation
 
-# Copying the state costs a few updates. This spacing makes that negligible and keeps a rollback short.
+# Copying the state costs several updates. This many readings between copies make that small, and a rollback short.
 CHECKPOINT_SPACING: Final = 64
 # Bounds memory and the cost of a rollback, however fast readings come and however long `lateness` is.
 MOST_OPEN_INSTANTS: Final = 10_000
@@ -51,6 +51,9 @@ def _canonical(readings: list[Observation]) -> list[Observation]:
     by_sensor = {reading.sensor: reading for reading in readings}
     if len(by_sensor) == len(readings):
         return [by_sensor[sensor] for sensor in sorted(by_sensor)]
+    by_moment = {(reading.sensor, reading.time): reading for reading in readings}
+    if len(by_moment) == len(readings):
+        return [by_moment[moment] for moment in sorted(by_moment)]
     distinct = {_identity(reading): reading for reading in readings}
     return [distinct[key] for key in sorted(distinct)]
 
@@ -65,7 +68,8 @@ class Timeline:
         self.instants: list[Instant] = []
         self.newest = -math.inf
         self.closed = -math.inf  # the time of the last instant that can no longer be reopened
-        self.since_checkpoint = 0
+        self.closable = math.inf  # past this time, the second checkpoint makes the first needless
+        self.since_checkpoint = 0  # readings
         self.unrevised = math.inf  # the first cell with a reading that the estimator has not seen
 
     def cell(self, time: float) -> float:
@@ -93,9 +97,12 @@ class Timeline:
                 self.seal()
                 self.closed = instant.time
             else:
-                self._keep_open(instant)
-            self.estimator.update(instant.time, instant.readings)
+                instant.before = self._checkpoint_if_due()
+                instants.append(instant)
+            self._apply(instant)
             self.newest = instant.time
+            if instant.before is not None or self.newest > self.closable:
+                self._close_old_instants()
             return [] if len(instant.readings) == len(readings) else _repeats(readings, [])
 
         index = self._index(cell)
@@ -116,25 +123,35 @@ class Timeline:
     def waits(self) -> bool:
         return self.unrevised < math.inf
 
-    def depth(self) -> int:
-        """How many instants `revise` would apply again."""
-        return len(self.instants) - self._index(self.unrevised)
+    def span_of_long_rollback(self) -> float:
+        """The seconds that `revise` would go back, or 0 if it has few readings to apply again."""
+        index = self._index(self.unrevised)
+        count = 0
+        for instant in self.instants[index : index + CHECKPOINT_SPACING + 1]:
+            count += len(instant.readings)
+        return self.newest - self.instants[index].time if count > CHECKPOINT_SPACING else 0.0
 
     def revise(self) -> None:
-        """Rolls back once for all the readings that wait."""
+        """Rolls back once for all the readings that wait, and keeps a checkpoint there for the next late one."""
         index = self._index(self.unrevised)
         self.unrevised = math.inf
-        self.instants[index].before = self._rewind(index)
-        self._reapply(index)
-        # Each revision keeps a checkpoint, and these are large.
+        first = self.instants[index]
+        first.before, self.since_checkpoint = self._rewind(index), 0
+        for instant in self.instants[index:]:
+            if instant is not first:
+                instant.before = self._checkpoint_if_due()
+            self._apply(instant)
         self._close_old_instants()
 
-    def _keep_open(self, instant: Instant) -> None:
-        if not self.instants or self.since_checkpoint >= CHECKPOINT_SPACING:
-            instant.before, self.since_checkpoint = self.estimator.checkpoint(), 0
-            self._close_old_instants()
-        self.instants.append(instant)
-        self.since_checkpoint += 1
+    def _checkpoint_if_due(self) -> Checkpoint | None:
+        if self.instants and self.since_checkpoint < CHECKPOINT_SPACING:
+            return None
+        self.since_checkpoint = 0
+        return self.estimator.checkpoint()
+
+    def _apply(self, instant: Instant) -> None:
+        self.estimator.update(instant.time, instant.readings)
+        self.since_checkpoint += len(instant.readings)
 
     def _rewind(self, index: int) -> Checkpoint:
         """Returns the estimator to just before an instant, and gives that state."""
@@ -142,16 +159,23 @@ class Timeline:
         while (before := self.instants[start].before) is None:
             start -= 1
         self.estimator.rollback(before)
+        if start == index:
+            return before
         for instant in self.instants[start:index]:
             self.estimator.update(instant.time, instant.readings)
-        return before if start == index else self.estimator.checkpoint()
+        if self._has_checkpoint_near(start, index):
+            self.instants[start].before = None
+        return self.estimator.checkpoint()
 
-    def _reapply(self, index: int) -> None:
-        first = self.instants[index]
-        for instant in self.instants[index:]:
-            if instant is not first and instant.before is not None:
-                instant.before = self.estimator.checkpoint()
-            self.estimator.update(instant.time, instant.readings)
+    def _has_checkpoint_near(self, before: int, index: int) -> bool:
+        """Whether an instant `before` this place has one that is within the spacing of `index`."""
+        count = 0
+        while index and count < CHECKPOINT_SPACING:
+            index -= 1
+            if index < before and self.instants[index].before is not None:
+                return True
+            count += len(self.instants[index].readings)
+        return False
 
     def first_needed(self) -> int:
         """The last checkpoint that precedes every instant that may still change."""
@@ -169,9 +193,14 @@ class Timeline:
         if keep:
             self.closed = self.instants[keep - 1].time
             del self.instants[:keep]
+        self.closable = math.inf
+        for index in range(1, len(self.instants)):
+            if self.instants[index].before is not None:
+                self.closable = self.instants[index - 1].time + self.lateness
+                break
 
     def seal(self) -> None:
         """Makes the past final, so that no rollback can undo a change made to the estimator directly."""
         if self.instants:
             self.closed = self.newest
-            self.instants = []
+            self.instants, self.closable = [], math.inf

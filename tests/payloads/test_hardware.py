@@ -17,7 +17,7 @@ from fusion.runtime.tally import Tally
 from fusion_adapters.hardware import lines
 from fusion_adapters.hardware.lines import LONGEST_LINE, SerialSource, TcpSource
 from fusion_adapters.hardware.sysfs import SysfsSource
-from support import PATIENCE
+from support import PATIENCE, until
 
 
 def config_of(**topics):
@@ -38,11 +38,6 @@ async def running(source):
     finally:
         task.cancel()
         await asyncio.wait([task])
-
-
-async def until(condition):
-    while not condition():  # noqa: ASYNC110
-        await asyncio.sleep(0.01)
 
 
 async def payloads(inbox, count):

@@ -19,7 +19,7 @@ from fusion.runtime.live.outbox import BoundedOutbox
 from fusion_adapters import connection, echoes, mqtt
 from fusion_adapters.broker import with_broker
 from fusion_adapters.connection import connect
-from support import PATIENCE, Mosquitto, unused_port
+from support import PATIENCE, Mosquitto, until, unused_port
 
 VERSIONS = pytest.mark.parametrize("version", ["3.1.1", "5"])
 
@@ -43,11 +43,6 @@ def broker(tmp_path, processes, monkeypatch):
 def configured(topics, **settings):
     estimates = {"air": {"sensors": {f"s{n}": {"topic": topic, "timeout": "1h"} for n, topic in enumerate(topics)}}}
     return Config.model_validate({"mqtt": settings, "estimates": estimates})
-
-
-async def until(condition):
-    while not condition():  # noqa: ASYNC110
-        await asyncio.sleep(0.01)
 
 
 @contextlib.asynccontextmanager

@@ -9,7 +9,6 @@ import time
 import pytest
 
 from fusion import BeliefManager, Estimate, Event, Observation, Record, Sensor
-from fusion.engine.estimator import Estimator
 from fusion.runtime.adapters import Message
 from fusion.runtime.config import Config
 from fusion.runtime.journal.core import Core
@@ -25,15 +24,6 @@ RATE, LAG, SLOPE = 25, 4, 1.0
 RAMP = {"x": Estimate(sensors={name: Sensor() for name in "abc"})}
 
 
-@pytest.fixture
-def updates(monkeypatch):
-    counted, update = [], Estimator.update
-    if not hasattr(update, "__code__"):
-        return None  # compiled code calls it directly
-    monkeypatch.setattr(Estimator, "update", lambda *given: counted.append(update(*given)))
-    return counted
-
-
 def ramp(seconds):
     """In order of arrival, with `c` late."""
     chance = random.Random(1)
@@ -44,23 +34,23 @@ def ramp(seconds):
                 yield Observation(name, chance.gauss(SLOPE * taken, 0.05), taken)
 
 
-def test_a_batch_of_late_readings_is_one_rollback_and_one_record(updates):
+def test_a_batch_of_late_readings_is_one_rollback_and_one_record(calls):
     readings, manager, ordered = list(ramp(6)), BeliefManager(RAMP), BeliefManager(RAMP)
     manager.observe(*[reading for reading in readings if reading.sensor != "c"])
     outputs = manager.observe(*[reading for reading in readings if reading.sensor == "c" and reading.time > 1.5])
     assert sum(isinstance(output, Record) for output in outputs) == 1
-    assert updates is None or len(updates) < 2 * len(readings)
+    assert calls is None or calls["update"] < 2 * len(readings)
     ordered.observe(*[reading for reading in readings if reading.sensor != "c" or reading.time > 1.5])
     assert manager.latest("x") == ordered.latest("x")
 
 
-def test_a_late_sensor_costs_a_few_updates_a_reading_live_and_changes_no_result(updates):
+def test_a_late_sensor_costs_a_few_updates_a_reading_live_and_changes_no_result(calls):
     readings, manager, outputs = list(ramp(12)), BeliefManager(RAMP, live=True), []
     for number, reading in enumerate(readings):
         outputs += manager.observe(reading)
         if number == 500:
             saved, told = json.loads(json.dumps(manager.save())), len(outputs)
-    assert updates is None or len(updates) < 7 * len(readings)
+    assert calls is None or calls["update"] < 7 * len(readings)
     late = [output for output in outputs if output.time > 2 * LAG]
     assert all(output.status == "ok" and abs(output.value - SLOPE * output.time) < 0.2 for output in late)
 
@@ -82,7 +72,8 @@ def test_a_daemon_that_is_behind_says_so_and_blames_no_clock(caplog):
         if second > 2:
             core.apply(LinkChange("mqtt", "behind", taken - 0.5))
         payload = json.dumps({"value": second, "time": taken}).encode()
-        record = core.apply(Batch("mqtt", [Message("a", payload, NOW + second)]))[0]
+        outputs = core.apply(Batch("mqtt", [Message("a", payload, NOW + second)]))
+    record = outputs[0]
     assert (record.time, record.status, core.tally.retimed, caplog.messages) == (taken, "degraded", 0, [])
     assert "cannot keep up, and is up to 18 s behind" in record.reason
 

@@ -86,6 +86,8 @@ class Core:
         """The records that had a caveat are given again once it no longer holds."""
         self.now, had_caveat = max(self.now, time), link.state == "behind" or link.has_misdated
         link.change(state, time)
+        if state == "stopped":
+            return self._publishable(self.manager.revise())
         if not had_caveat or state != "up" or self.links.caveat(self.now):
             return []
         return self._publishable(list(self.manager.records()))
