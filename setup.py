@@ -22,6 +22,7 @@ COMPILED = [
     "fusion/engine/hindsight.py",
     "fusion/engine/manager.py",
     "fusion/engine/observation.py",
+    "fusion/engine/packing.py",
     "fusion/engine/plain.py",
     "fusion/engine/record.py",
     "fusion/engine/saving.py",

@@ -10,6 +10,7 @@ from mypy_extensions import mypyc_attr
 
 from fusion.engine.hindsight import Hindsight, Run
 from fusion.engine.observation import LARGEST_VALUE, LATEST_TIME, Observation
+from fusion.engine.packing import Packer, Packing
 from fusion.engine.plain import copied
 from fusion.engine.record import Record, SensorReport, SensorStatus, Status
 from fusion.engine.spec import Estimate, Sensor
@@ -26,7 +27,7 @@ LEFT_TIMEOUTS: Final = 10.0
 ALL_PAUSED: Final = "every sensor is paused"
 
 # An estimator's `presence` and `state` at some moment, which nothing changes.
-Checkpoint: TypeAlias = tuple[dict[str, Presence], Any]
+Checkpoint: TypeAlias = Packing
 
 
 @dataclass(slots=True, init=False)
@@ -349,12 +350,19 @@ class Estimator(ABC):
         self.unlearn(sensor)
         self.retime()
 
+    def packer(self) -> Packer:
+        return self.method().packer(self.state)
+
     def checkpoint(self) -> Checkpoint:
-        return copied(self.presence), copied(self.state)
+        return self.packer().pack([self.presence, self.state])
 
     def rollback(self, checkpoint: Checkpoint) -> None:
-        """Sensors that the checkpoint lacks start afresh, and those that `spec` lacks are dropped."""
-        self.presence, self.state = copied(checkpoint[0]), copied(checkpoint[1])
+        presence, state = self.packer().unpack(checkpoint)
+        self._adopt(presence, state)
+
+    def _adopt(self, presence: dict[str, Presence], state: Any) -> None:
+        """Sensors that these lack start afresh, and those that `spec` lacks are dropped."""
+        self.presence, self.state = presence, state
         self.awaits_newcomers = True
         for member in self.members:
             member.presence = self.presence.get(member.name) or Presence()
@@ -364,14 +372,29 @@ class Estimator(ABC):
         self.retime()
 
     def write(self, checkpoint: Checkpoint) -> dict[str, Any]:
-        return {"presence": ENGINE.encode(checkpoint[0]), "method": self.method().write(checkpoint[1])}
+        presence, state = self.packer().unpack(checkpoint)
+        return self._written(presence, state)
+
+    def _written(self, presence: dict[str, Presence], state: Any) -> dict[str, Any]:
+        return {"presence": ENGINE.encode(presence), "method": self.method().write(state)}
 
     def read(self, saved: Mapping[str, Any]) -> Checkpoint | None:
         """What `write` was given, unless this method cannot use it."""
         state = self.method().read(saved.get("method"), self.state, self.name)
-        return None if state is None else (ENGINE.decode(saved["presence"]), state)
+        return None if state is None else self.packer().pack([ENGINE.decode(saved["presence"]), state])
 
     def save(self) -> dict[str, Any]:
+        return self.physical() | self.promises() | self._written(self.presence, self.state)
+
+    def promises(self) -> dict[str, Any]:
+        """What a kind keeps outside `state` because no rollback may undo it, as strict JSON data."""
+        return {}
+
+    def adopt_promises(self, saved: Mapping[str, Any]) -> None:  # noqa: B027
+        """Takes them back from among other keys."""
+
+    def physical(self) -> dict[str, Any]:
+        """The part of what is saved that any method can resume from."""
         heard = max([member.presence.heard for member in self.members])
         usable = max([member.presence.usable for member in self.members])
         sensors = {
@@ -380,12 +403,13 @@ class Estimator(ABC):
             if member.presence.heard > -math.inf
         }
         belief = finite(self.describe_belief(usable)) if usable > -math.inf else None
-        return {"kind": self.kind, "sensors": sensors, "belief": belief, **self.write((self.presence, self.state))}
+        return {"kind": self.kind, "sensors": sensors, "belief": belief}
 
     def load(self, saved: Mapping[str, Any]) -> bool:
         """Gives a new estimator what was saved. Returns whether that is exact, and not from the physical part alone."""
-        exact = self.read(saved)
-        self.rollback((ENGINE.decode(saved["presence"]), self.state) if exact is None else exact)
+        self.adopt_promises(saved)
+        exact = self.method().read(saved.get("method"), self.state, self.name)
+        self._adopt(ENGINE.decode(saved["presence"]), copied(self.state) if exact is None else exact)
         if exact is None:
             sensors = {name: known for name, known in saved["sensors"].items() if name in self.member}
             self.resume(copied(sensors), copied(saved["belief"]))

@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any, Final, TypeAlias, get_args, get_type_hints
 
 from fusion.engine.observation import Observation, Provenance
+from fusion.engine.packing import Packer
 from fusion.engine.plain import Codec, UnknownPartError
 from fusion.engine.record import Event
 from fusion.trust.presence import Presence
@@ -61,6 +62,9 @@ class Method:
     def write(self, state: Any) -> dict[str, Any]:
         return {"version": self.version, "data": _codec(self.parts, state.__class__).encode(state)}
 
+    def packer(self, state: Any) -> Packer:
+        return _packer(self.parts, state.__class__)
+
     def read(self, saved: Mapping[str, Any] | None, like: Any, estimate: str) -> Any:
         """A state of the same class as `like`, or `None` if what was saved is of no use to this method."""
         if saved is None:
@@ -82,6 +86,14 @@ class Method:
 @cache
 def _codec(parts: tuple[type, ...], root: type) -> Codec:
     return Codec(parts_of(parts, root))
+
+
+@cache
+def _packer(parts: tuple[type, ...], root: type) -> Packer:
+    try:
+        return Packer([*ENGINE_PARTS, *parts_of(parts, root)])
+    except NameError:  # an annotation that cannot be resolved stops only `save`
+        return Packer(ENGINE_PARTS)
 
 
 def parts_of(listed: tuple[type, ...], root: type) -> list[type]:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import pickle
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from enum import Enum
 from pathlib import Path
@@ -12,8 +13,10 @@ import pytest
 from attitude_support import Body, still
 from fusion import BeliefManager, Estimate, Level, Observation, Rate, Sensor, SensorReport, SensorStatus, State
 from fusion.confidence import DempsterShafer, Jeffrey
+from fusion.engine import packing
 from fusion.engine.estimator import Estimator, Summary
 from fusion.engine.fields import scalar
+from fusion.engine.packing import Packer
 from fusion.engine.plain import Codec, copied, objects_with
 from fusion.engine.stored import ENGINE_PARTS, STATE_VERSION, Method, parts_of
 from fusion.runtime.config.loading import load_config
@@ -175,12 +178,22 @@ def test_a_newer_version_is_refused(saved):
 
 def test_every_sort_of_value_is_copied_and_stored_whole():
     peaks = Peaks(math.nan, {"@map": [Peak(value=-0.0, trend=Trend.DOWN)], "value": []})
-    value, codec = {(1, "a"): [peaks, math.inf, np.eye(2), True], 3: ([],)}, Codec([Peaks, Peak, Trend])
+    value, codec = {(1, "a"): [peaks, math.inf, np.eye(2), True, 0.0, 0], 3: ([],)}, Codec([Peaks, Peak, Trend])
     written, others = repr(value), [copied(value), codec.decode(as_json(codec.encode(value)))]
+    packers = Packer([Peaks, Peak, Trend]), Packer([Peaks])
+    packings = [packer.pack(value) for packer in packers]
+    data, arrays = packings[0]
+    assert packing.as_json(data, codec.encode(arrays), packers[0].table) == codec.encode(value)
     peaks.by_sensor["value"].append(None)
     value[3][0].append(1)
     value[1, "a"][2][0, 0] = 5
-    assert [repr(other) for other in others] == [written] * 2
+    others += map(Packer.unpack, packers, packings)
+    assert [repr(other) for other in others] == [written] * 4
+
+
+def test_packed_bytes_can_name_no_code():
+    with pytest.raises(ValueError, match=r"math\.sqrt is not plain data"):
+        Packer([]).unpack((pickle.dumps([math.sqrt, 0]), []))
 
 
 def test_a_part_that_could_not_be_read_back_is_refused_at_once():

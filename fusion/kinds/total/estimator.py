@@ -352,12 +352,11 @@ class TotalEstimator(Estimator):
     def method(self) -> Method:
         return Method(2, migrations={1: _from_version_1})
 
-    def save(self) -> dict[str, Any]:
-        return super().save() | {"published": self.published}
+    def promises(self) -> dict[str, Any]:
+        return {"published": self.published}
 
-    def load(self, saved: Mapping[str, Any]) -> bool:
+    def adopt_promises(self, saved: Mapping[str, Any]) -> None:
         self.published = saved.get("published")
-        return super().load(saved)
 
     def resume(self, sensors: dict[str, Physical], belief: Physical | None) -> None:
         self.state.zero = self.published
