@@ -1,11 +1,19 @@
 """The README and the docs are true: their examples run, and their links lead somewhere."""
 
+import json
 import re
+import shlex
+import subprocess
 import sys
+import tomllib
 import types
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
+
+from fusion.cli import build_app
+from support import PATIENCE, eventually
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -30,6 +38,51 @@ def test_examples_run(page, capsys, tmp_path, monkeypatch):
         assert not shown or printed == shown
 
 
+def blocks(page, language):
+    return re.findall(f"^```{language}\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+
+
+def test_the_walkthrough_on_a_real_broker(tmp_path, mosquitto, processes, monkeypatch):
+    """As written, but on a free port and with faster sensors."""
+    page = text(ROOT / "docs/walkthrough.md").replace("1884", str(mosquitto.port))
+    _, sensors, init, run, subscribe, sunshine, replay = blocks(page, "sh")
+    (config,), (sound, broken) = blocks(page, "toml"), blocks(page, "text")
+    monkeypatch.chdir(tmp_path)
+
+    def succeeds(command):
+        return CliRunner().invoke(build_app(), shlex.split(command)[1:]).exit_code == 0
+
+    def shell(command):
+        return subprocess.check_output(["bash", "-c", command], encoding="utf-8", timeout=PATIENCE)
+
+    def full_draft():
+        """A loaded machine may not hear every sensor in so short a time."""
+        file.unlink(missing_ok=True)
+        return succeeds(init.replace("5s", "0.5s")) and text(file).count("topic =") == 3 and text(file)
+
+    def has_logged(lines):
+        """Up to their first figure."""
+        return all(re.match(r"\D*", line)[0] in daemon.output() for line in lines.splitlines())
+
+    processes.start("bash", "-c", "RANDOM=1\n" + sensors.replace("sleep 1", "sleep 0.1"))
+    file = tmp_path / "fusion.toml"
+    file.write_text(eventually(full_draft).replace('# unit = ""', 'unit = "°C"'), encoding="utf-8")
+    assert tomllib.loads(text(file)) == tomllib.loads(config)
+
+    daemon = processes.fusion(*shlex.split(run)[1:])
+    eventually(lambda: has_logged(sound))
+    eventually(lambda: (json.loads(shell(subscribe))["sd"] or 1) < 0.07)
+    shell(sunshine)
+    eventually(lambda: has_logged(broken))
+    assert json.loads(shell(subscribe))["value"] == pytest.approx(21.15, abs=0.3)
+
+    daemon.terminate()
+    daemon.wait()
+    assert succeeds(replay.replace("5s", "250ms"))
+    assert "kitchen_temperature,21." in text(tmp_path / "kitchen.csv")
+    assert "kitchen_window" in text(tmp_path / "kitchen.html")
+
+
 def anchors(page):
     """Its headings, as GitHub spells them in a link."""
     headings = re.findall(r"^#+ (.*)", BLOCK.sub("", text(page)), re.MULTILINE)
@@ -51,6 +104,11 @@ def test_links_resolve():
         if not target.exists() or (anchor and anchor not in anchors(target))
     ]
     assert not broken
+
+
+def test_the_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    assert {target for target, _ in links(index)} == set(PAGES) - {index, ROOT / "README.md"}
 
 
 def test_the_pages_that_the_code_names_exist():

@@ -1,1 +1,1 @@
-"""A sensor of how fast a level or an angle changes. docs/kinds/rates.md describes the method."""
+"""A sensor of how fast a level or an angle changes. docs/kinds/levels.md describes the method."""
