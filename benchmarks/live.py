@@ -42,15 +42,16 @@ PEER = [sys.executable, Path(__file__).with_name("peer_live.py")]
 class Bench:
     """A broker, a publisher, and one program under test at a time."""
 
-    def __init__(self, folder, processes):
+    def __init__(self, folder, processes, settings):
         self.folder, self.processes = folder, processes
-        self.broker = Mosquitto(folder, processes, BROKER)
+        self.broker = Mosquitto(folder, processes, settings)
         self.broker.start()
 
-    def daemon(self, estimates):
-        text = f'[mqtt]\nurl = "{self.broker.url}"\n'
+    def daemon(self, estimates, each="", state=""):
+        """`each` is a further line for every estimate, and `state` one for that table."""
+        text = f'[mqtt]\nurl = "{self.broker.url}"\n[state]\n{state}\n'
         for name in [*(f"e{number}" for number in range(estimates - 1)), "last"]:
-            text += f'[estimates.{name}]\nunit = "°C"\n'
+            text += f'[estimates.{name}]\nunit = "°C"\n{each}\n'
             text += "".join(f'sensors.{sensor}.topic = "s/{name}/{sensor}"\n' for sensor in SENSORS)
         (self.folder / "fusion.toml").write_text(text, encoding="utf-8")
         return [sys.executable, "-m", "fusion", "run", self.folder / "fusion.toml", "--state", self.folder / "state"]
@@ -102,11 +103,11 @@ class Bench:
 
 
 @contextlib.contextmanager
-def new_bench():
+def new_bench(settings=BROKER):
     with tempfile.TemporaryDirectory() as scratch:
         processes = Processes(Path(scratch))
         try:
-            yield Bench(Path(scratch), processes)
+            yield Bench(Path(scratch), processes, settings)
         finally:
             processes.kill_all()
 

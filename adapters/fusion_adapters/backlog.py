@@ -5,14 +5,16 @@ always has more, so a marker is sent through its queue too, again and again sinc
 """
 
 import asyncio
+import contextlib
 import math
 import secrets
 from collections.abc import Sized
 from typing import Final
 
+from fusion.runtime.config.mqtt import MqttConfig
 from fusion.runtime.live.inbox import ASKING_PERIOD, DRAINED, SourceInbox
 from fusion.runtime.live.intake import steady
-from fusion_adapters.connection import Connection
+from fusion_adapters.connection import Connection, connect
 
 # Where the broker is always busy and lets no marker through, an outage's backlog is declared over after this long.
 LONGEST_CATCH_UP: Final = 300.0
@@ -20,6 +22,31 @@ LONGEST_CATCH_UP: Final = 300.0
 MOST_MARKERS: Final = round(LONGEST_CATCH_UP / ASKING_PERIOD)
 # Few enough round trips to cost nothing, and enough to end a backlog before live readings are taken for part of it.
 _POLL: Final = 0.02
+# To share a write among more messages than this would save little more.
+LARGEST_WINDOW: Final = 100
+# The rest of the window takes what comes while the write is under way.
+DELAYED_SHARE: Final = 0.75
+
+
+async def measure_window(settings: MqttConfig, topic: str) -> int:
+    """How many messages the broker lets go unacknowledged, which it does not state. 0 if it allows no trial."""
+    topic, heard = f"{topic}/{secrets.token_hex(4)}", list[object]()
+    with contextlib.suppress(ConnectionError):
+        async with connect(settings.model_copy(update={"client_id": None}), receive=heard.append) as client:
+            await client.subscribe(topic, 1)
+            for _ in range(LARGEST_WINDOW - 1):
+                client.paho.publish(topic, qos=1)
+            await client.publish(topic, qos=1)
+            count = -1
+            while count < len(heard):
+                count = len(heard)
+                await _round_trip(client, topic)
+    return min(len(heard), LARGEST_WINDOW)
+
+
+async def _round_trip(client: Connection, topic: str) -> None:
+    """A request that changes nothing and needs no permission. The keepalive ends the wait for a dead broker."""
+    await client.unsubscribe(f"{topic}/none", timeout=math.inf)
 
 
 class Backlog:
@@ -27,11 +54,16 @@ class Backlog:
 
     def __init__(self, marker_topic: str, arrived: Sized) -> None:
         self.received = self.acknowledged = 0  # messages at QoS 1
+        self.window = 0  # how many the broker is known to send unacknowledged
         self._marker_topic, self._arrived = marker_topic, arrived
         self._markers: dict[bytes, float] = {}  # when each was sent
         self._marked = self._sent = -math.inf  # when the last marker that came back was sent, and the last of all
         self._passes_markers = False
         self._catching_up = asyncio.Lock()
+
+    def has_room(self) -> bool:
+        """Whether the broker will go on sending, though no acknowledgement comes."""
+        return self.received - self.acknowledged < DELAYED_SHARE * self.window
 
     def note_marker(self, payload: bytes) -> None:
         sent = self._markers.get(payload)
@@ -51,13 +83,13 @@ class Backlog:
             started = steady()
             while True:
                 asked, acknowledged = steady(), self.acknowledged
-                await self._round_trip(client)
+                await _round_trip(client, self._marker_topic)
                 inbox.note_life()
                 # Without markers, a queue cannot be told from a steady stream, and only an outage is sure to leave one.
                 patience = (
                     math.inf if self._passes_markers else LONGEST_CATCH_UP if inbox.has_backlog() else ASKING_PERIOD
                 )
-                is_drained = self.received - acknowledged < DRAINED and not self._arrived
+                is_drained = self.received - acknowledged < max(DRAINED, self.window) and not self._arrived
                 reached = asked if is_drained or asked - started > patience else self._marked
                 inbox.reached(reached)
                 if reached >= started and steady() - reached < ASKING_PERIOD:
@@ -65,10 +97,6 @@ class Backlog:
                 if asked > started + _POLL and asked - self._sent >= ASKING_PERIOD:
                     await self._send_marker(client)
                 await asyncio.sleep(_POLL)
-
-    async def _round_trip(self, client: Connection) -> None:
-        """A request that changes nothing and needs no permission. The keepalive ends the wait for a dead broker."""
-        await client.unsubscribe(f"{self._marker_topic}/none", timeout=math.inf)
 
     async def _send_marker(self, client: Connection) -> None:
         if self._sent == -math.inf:

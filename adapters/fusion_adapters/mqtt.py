@@ -15,7 +15,7 @@ import aiomqtt
 from paho.mqtt.client import MQTT_ERR_SUCCESS, MQTTMessage, MQTTMessageInfo
 
 from fusion.engine.record import FORGOTTEN, Event, Record
-from fusion.runtime.adapters import Message, Outbox
+from fusion.runtime.adapters import Message, Outbox, Unhurried
 from fusion.runtime.config import Config
 from fusion.runtime.config.inputs import is_local
 from fusion.runtime.config.placeholders import subscription
@@ -28,7 +28,7 @@ from fusion.runtime.live.supervision import surely_cancellable
 from fusion.runtime.routing.router import Router
 from fusion.runtime.tally import Tally, log
 from fusion.runtime.topics import unshared, with_overlap
-from fusion_adapters.backlog import Backlog
+from fusion_adapters.backlog import Backlog, measure_window
 from fusion_adapters.connection import Connection, Limits, connect, tls_context
 from fusion_adapters.copies import Copies, sends_copies
 from fusion_adapters.echoes import Echoes
@@ -75,6 +75,7 @@ class MqttSource:
         self._overlapping = set(with_overlap(list({*self._topics, *self._commands})))
         sensors = [sensor for estimate in config.own_estimates().values() for sensor in estimate.inputs().values()]
         self._shared = {subscription(t) for sensor in sensors for t in sensor.topic_keys().values() if unshared(t) != t}
+        self._delays = config.state.write_delay > 0 and config.state.journal and config.state.folder is not None
         self._changed.set()
 
     async def run(self, inbox: SourceInbox) -> None:
@@ -136,7 +137,8 @@ class MqttSource:
             count = size = 0
             while arrived:
                 packet = arrived.popleft()
-                acknowledge = partial(self._acknowledge, client, packet.mid) if packet.qos else None
+                bind = Unhurried if self._backlog.has_room() else partial
+                acknowledge = bind(self._acknowledge, client, packet.mid) if packet.qos else None
                 topic, payload = packet.topic, bytes(packet.payload)
                 message = Message(topic, payload, time.time(), packet.retain, packet.mid, packet.dup)
                 if self._copies.is_copy(packet):
@@ -144,7 +146,7 @@ class MqttSource:
                 elif topic in self._commands:
                     if (answer := inbox.dispatch(self._commands[topic], message)) is not None:
                         client.paho.publish(answer_topic(topic), answer)
-                elif topic == self._marker_topic:
+                elif topic.startswith(self._marker_topic):
                     self._backlog.note_marker(payload)
                 elif not is_local(topic):
                     self._has_heard = True
@@ -176,10 +178,21 @@ class MqttSource:
             inbox.retired_topics.clear()
             if client.resumed and not subscribed:
                 await self._backlog.catch_up(client, inbox)
+            if self._delays and not self._backlog.window:
+                await self._measure_window()
             if topics != subscribed:
                 log.info("listening to %d topics on %s:%d", len(topics), *self._settings.address())
             subscribed = topics
             await self._changed.wait()
+
+    async def _measure_window(self) -> None:
+        self._backlog.window = window = await measure_window(self._settings, self._marker_topic)
+        if not window:
+            log.warning(
+                "each message is written by itself, despite `write_delay`, since the broker's limit on unacknowledged "
+                "ones could not be found; its access list must allow reading and writing under %s",
+                self._marker_topic,
+            )
 
 
 def _warn_of_limits(limits: Limits) -> None:

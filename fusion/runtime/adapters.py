@@ -6,6 +6,7 @@ Each protocol has an entry-point group, through which the built-in adapters and 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
+from functools import partial
 from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Protocol, TypeAlias
 
 from fusion.engine.observation import Provenance
@@ -18,6 +19,10 @@ if TYPE_CHECKING:
 __all__ = ["Decoder", "Inbox", "LogOptions", "LogReader", "Message", "Outbox", "Readings", "Sample", "Sink", "Source"]
 
 Acknowledgement: TypeAlias = Callable[[], object]
+
+
+class Unhurried(partial[object]):
+    """An acknowledgement that may wait for `state.write_delay`, because its sender will go on without it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,6 +25,7 @@ Bytes = Annotated[int, BeforeValidator(parse_bytes), Field(gt=0)]
 class StateConfig(Section):
     folder: FilePath | None = None
     journal: bool = True
+    write_delay: Duration = 0.0
     max_size: Annotated[Bytes, Field(ge=10**6)] = 200 * 10**6
     max_age: PositiveDuration = 30 * 86_400.0
 

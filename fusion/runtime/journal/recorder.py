@@ -1,6 +1,7 @@
 """Writes inputs and snapshots from a thread, and acknowledges messages once they are on the disk."""
 
 import asyncio
+import contextlib
 import math
 import sqlite3
 import time
@@ -9,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Final
 
-from fusion.runtime.adapters import Acknowledgement
+from fusion.runtime.adapters import Acknowledgement, Unhurried
 from fusion.runtime.config.operation import StateConfig
 from fusion.runtime.errors import InputError
 from fusion.runtime.journal.core import Core
@@ -53,6 +54,7 @@ class Recorder:
         self._committing: list[Acknowledgement] = []
         self._waiting_bytes = 0
         self._writing_since = math.inf
+        self._sync_at = math.inf  # when what has been recorded is to be made safe, unless all is
         self._urgent = asyncio.Event()
         self._broken = False  # whether inputs have gone unrecorded since the last snapshot
         self._warned_at = -math.inf
@@ -66,6 +68,8 @@ class Recorder:
             return
         frame = encode(entry)
         self._frames.append(frame)
+        if self._sync_at == math.inf:  # the loop may look at it a `LINGER` late
+            self._sync_at = time.monotonic() + self.settings.write_delay - LINGER
         self._bytes += len(frame)
         self._waiting_bytes += len(frame)
         if self._waiting_bytes > MOST_WAITING:
@@ -77,16 +81,29 @@ class Recorder:
         """Makes what came so far safe at once, which with the journal off takes a snapshot."""
         if not self.settings.journal and not self._broken:
             self.snapshot()
+        self._sync_now()
+
+    def _sync_now(self) -> None:
+        self._sync_at = -math.inf
         self._urgent.set()
 
     def acknowledge(self, acknowledgements: Sequence[Acknowledgement]) -> None:
         """Calls them once all that was recorded before them is safe."""
-        if self._broken or not (self._frames or self._rows or self._acknowledgements or self._writing_since < math.inf):
+        if self._broken or (self._sync_at == self._writing_since == math.inf and not self._acknowledgements):
             for acknowledge in acknowledgements:
                 acknowledge()
         elif acknowledgements:
             self._acknowledgements += acknowledgements
             self._urgent.set()
+            if not all(isinstance(each, Unhurried) for each in acknowledgements):
+                self._sync_now()
+
+    async def settle(self) -> None:
+        """Gives the acknowledgements that are delayed, while their sources can still send them."""
+        if self.settings.write_delay:
+            self.acknowledge([(settled := asyncio.Event()).set])
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(settled.wait(), LINGER)
 
     def snapshot(self, fresh: bool = False) -> None:
         started = time.monotonic()
@@ -96,7 +113,7 @@ class Recorder:
         self._broken, self._work, self._bytes = False, 0.0, 0
         self._snapshot_at = time.monotonic()
         self._snapshot_cost = self._snapshot_at - started
-        self._urgent.set()
+        self._sync_now()
 
     def configure(self, settings: StateConfig) -> None:
         switched, self.settings = settings.journal != self.settings.journal, settings
@@ -145,18 +162,23 @@ class Recorder:
         rows, self._rows, self._waiting_bytes = self._rows, [], 0
         self._committing += self._acknowledgements
         self._acknowledgements = []
-        # With nothing to write and nobody waiting, it looks whether the journal is still there.
-        if rows or not (self.failure or self._committing):
+        is_delayed = time.monotonic() < self._sync_at < math.inf
+        if not is_delayed:
+            self._sync_at = math.inf
+        # With nothing to write, it looks whether the journal is still there.
+        if rows or not self.failure:
             self._writing_since = time.monotonic()
+            writing = self._thread.submit(self._write, rows, self.settings, is_delayed)
             # Shielded, or a stop could cancel these rows and still write the ones after them.
-            failure = await asyncio.shield(asyncio.wrap_future(self._thread.submit(self._write, rows, self.settings)))
+            failure = await asyncio.shield(asyncio.wrap_future(writing))
             self._writing_since = math.inf
             if failure is not None:
                 self._fail(failure)
             elif self.failure is not None and not self._broken:
                 self.failure, self._warned_at = None, -math.inf
                 log.warning("recording again in %s", self.folder)
-        self._release()
+        if not is_delayed:
+            self._release()
 
     def _release(self) -> None:
         done, self._committing = self._committing, []
@@ -165,7 +187,7 @@ class Recorder:
 
     def _fail(self, failure: str) -> None:
         self.failure, self._broken, self._snapshot_at = failure, True, time.monotonic()
-        self._rows, self._frames, self._waiting_bytes = [], [], 0
+        self._rows, self._frames, self._waiting_bytes, self._sync_at = [], [], 0, math.inf
         self._committing += self._acknowledgements
         self._acknowledgements = []
         self._release()
@@ -178,14 +200,18 @@ class Recorder:
                 failure,
             )
 
-    def _write(self, rows: list[Row | Snapshot], settings: StateConfig) -> str | None:
+    def _write(self, rows: list[Row | Snapshot], settings: StateConfig, is_delayed: bool) -> str | None:
         """Runs in the thread. Returns what went wrong, if anything."""
         if self._damage or (self._write_failure and not (rows and rows[0].kind is Kind.FRESH_SNAPSHOT)):
             return self._damage or self._write_failure
         try:
             self._writer = self._writer or self._open_writer()
-            if rows:
+            if settings.write_delay and len(rows) == 1 and isinstance(rows[0], Row):
+                self._writer.append_lazily(rows[0])
+            elif rows:
                 self._writer.append([row if isinstance(row, Row) else row.packed() for row in rows])
+            if not is_delayed:
+                self._writer.sync()
             self._writer.check()
             if any(row.kind is not Kind.INPUTS for row in rows):
                 room = settings.max_size * (1 - 2 / SEGMENTS) if settings.journal else 0

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Final, NamedTuple
 
 from fusion.runtime.errors import InputError
-from fusion.runtime.journal import wal
+from fusion.runtime.journal import tail, wal
 
 FILE_NAME: Final = "journal.db"
 _LOG_NAME: Final = f"{FILE_NAME}-wal"
@@ -53,6 +53,10 @@ class DamagedError(InputError):
             f"{path} is damaged ({how}) and has been left as it is; restore the folder from a backup, "
             "or move it away to start afresh"
         )
+
+
+def _cut_short(path: Path, sound_bytes: int) -> DamagedError:
+    return DamagedError(path, f"only its first {sound_bytes} bytes can be read, and finished writes follow")
 
 
 def is_damage(error: sqlite3.Error) -> bool:
@@ -100,8 +104,29 @@ def _check_log(folder: Path) -> bool:
     if len(content) > wal.HEADER_BYTES and not (path.exists() and path.stat().st_size):
         raise DamagedError(path, f"it is empty or missing, though {_LOG_NAME} beside it is not")
     if is_damaged:
-        raise DamagedError(log, f"only its first {verdict.sound_bytes} bytes can be read, and finished writes follow")
+        raise _cut_short(log, verdict.sound_bytes)
     return verdict.is_torn
+
+
+def _last_row(database: sqlite3.Connection) -> tuple[int, int]:
+    """Its place, and the mark of a tail that follows it."""
+    found = database.execute("SELECT seq, crc FROM journal ORDER BY seq DESC LIMIT 1").fetchall()
+    return found[0][0] if found else 0, zlib.crc32(" ".join(map(str, found[0] if found else ())).encode())
+
+
+def _rows_in_tail(folder: Path, mark: int) -> list[Row]:
+    """One row, or none."""
+    path = folder / tail.FILE_NAME
+    try:
+        content = path.read_bytes()
+        found = tail.examine(content, mark)
+        if found.is_damaged and content == path.read_bytes():
+            raise _cut_short(path, found.sound_bytes)
+    except FileNotFoundError:
+        return []
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}; check its owner and permissions") from None
+    return [Row(Kind.INPUTS, found.time, found.frames)] if found.frames else []
 
 
 def _holds_a_journal(database: sqlite3.Connection, path: Path) -> bool:
@@ -187,8 +212,12 @@ class Reader:
 
     def rows(self, start: int) -> Iterator[Row]:
         """From `start` to the end as it is now."""
-        end = self._value("SELECT max(seq) FROM journal") or 0
-        while self._database is not None and start <= end:
+        if self._database is None:
+            return
+        with self._explained():
+            end, mark = _last_row(self._database)
+        newest = _rows_in_tail(self.path.parent, mark)
+        while start <= end:
             rows, size = [], 0
             query = "SELECT seq, kind, time, crc, data FROM journal WHERE seq BETWEEN ? AND ? ORDER BY seq"
             with self._explained(), contextlib.closing(self._database.execute(query, (start, end))) as found:
@@ -209,6 +238,7 @@ class Reader:
                     raise InputError(f"{self.path}: the daemon has since dropped these rows; replay a copy")
                 raise DamagedError(self.path, f"row {start} is missing or fails its checksum")
             yield from rows
+        yield from newest
 
     def close(self) -> None:
         if self._database is not None:
@@ -218,7 +248,8 @@ class Reader:
 class Writer:
     def __init__(self, folder: Path, client_id: str) -> None:
         _check_log(folder)
-        path = folder / FILE_NAME
+        path, self._folder = folder / FILE_NAME, folder
+        self._tail: tail.Tail | None = None
         self._database = database = sqlite3.connect(path, isolation_level=None)
         try:
             exists = _holds_a_journal(database, path)
@@ -232,6 +263,8 @@ class Writer:
                 database.executescript(_SCHEMA.format(client_id=client_id))
             database.execute("SELECT 1 FROM identity").fetchall()  # which opens the log
             self._files = {file: file.stat() for file in (path, folder / _LOG_NAME)}
+            self._insert(_rows_in_tail(folder, _last_row(database)[1]))  # of a crash
+            (folder / tail.FILE_NAME).unlink(missing_ok=True)
         except BaseException:
             database.close()
             raise
@@ -244,10 +277,38 @@ class Writer:
 
     def append(self, rows: Sequence[Row]) -> None:
         """Returns once the rows are on the disk. Each is whole or absent, and none precedes an absent one."""
+        self._empty_tail()
+        self._insert(rows)
+
+    def _empty_tail(self) -> None:
+        if self._tail is not None and self._tail.frames:
+            self._insert([Row(Kind.INPUTS, self._tail.time, bytes(self._tail.frames))])
+            self._tail.clear()
+
+    def _insert(self, rows: Sequence[Row]) -> None:
         for kind, time, data in rows:
             self._database.execute(
                 "INSERT INTO journal VALUES (NULL, ?, ?, ?, ?)", (kind, time, zlib.crc32(data), data)
             )
+
+    def append_lazily(self, row: Row) -> None:
+        """For inputs, which are then sure to be on the disk only after `sync`."""
+        if self._tail is None:
+            path = self._folder / tail.FILE_NAME
+            self._tail = tail.Tail(path)
+            self._files[path] = path.stat()
+        if not self._tail.fits(row.data):
+            self._empty_tail()
+        if not self._tail.fits(row.data):
+            self._insert([row])
+            return
+        if not self._tail.frames:
+            self._tail.mark = _last_row(self._database)[1]
+        self._tail.add(row.time, row.data)
+
+    def sync(self) -> None:
+        if self._tail is not None:
+            self._tail.sync()
 
     def prune(self, most_bytes: float, oldest_time: float) -> None:
         """Drops the oldest rows, a snapshot's worth at a time, so that what is left can always be replayed."""
@@ -267,5 +328,7 @@ class Writer:
         )
 
     def close(self) -> None:
+        if self._tail is not None:
+            self._tail.close()
         with contextlib.suppress(sqlite3.Error):
             self._database.close()

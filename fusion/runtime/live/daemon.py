@@ -266,6 +266,8 @@ class Daemon:
         return self._inbox(BROKER).is_in_doubt()
 
     async def _stop(self, recording: asyncio.Task[None] | None) -> None:
+        if self._recorder is not None:
+            await self._recorder.settle()
         await self._adapters.stop("source")
         self._inbox(BROKER).link("stopped")
         self._drain()
