@@ -1,4 +1,4 @@
-"""One connection to the broker. Only this module touches aiomqtt's private parts, so its version is capped."""
+"""One connection to the broker. Only this module touches aiomqtt's and Paho's private parts, so both are capped."""
 
 import asyncio
 import contextlib
@@ -6,14 +6,16 @@ import logging
 import secrets
 import socket
 import ssl
+import struct
+import threading
 import zlib
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Final, Self
 
 import aiomqtt
+from paho.mqtt.client import PUBACK, MQTTMessage, MQTTMessageInfo
 from paho.mqtt.client import Client as Paho
-from paho.mqtt.client import MQTTMessage, MQTTMessageInfo
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
@@ -34,6 +36,7 @@ PACKET_OVERHEAD: Final = 13
 FILTER_OVERHEAD: Final = 3
 # The range of MQTT 5's subscription identifier.
 LARGEST_LABEL: Final = 2**28 - 1
+_PUBACK: Final = struct.Struct("!BBH")  # its type, the length of the rest, and the message's number
 # aiomqtt logs a traceback for the answer to a request that was cancelled, as one may be at any stop.
 _QUIET: Final = logging.Logger("aiomqtt", logging.CRITICAL)
 
@@ -96,7 +99,9 @@ class Connection(aiomqtt.Client):
         self.limits = limits
         self.resumed = False  # whether the broker had kept a session, and so may hold a backlog
         self.has_labels = settings.version == "5"  # whether a message says which subscriptions it came through
-        self._has_warned = False
+        self._has_warned = self._awaits_room = self._is_sending = False
+        self._loop_thread = threading.get_ident()
+        self._written = asyncio.Event()
         session = settings.client_id if receive is not None else None
         options: dict[str, Any] = {"clean_session": session is None}
         if settings.version == "5":
@@ -183,9 +188,20 @@ class Connection(aiomqtt.Client):
 
     def _on_socket_register_write(self, client: Paho, userdata: Any, sock: Any) -> None:
         """aiomqtt would start to watch the socket even if it has been closed meanwhile, and write a turn later."""
-        self._loop.call_soon_threadsafe(self._write)
+        if threading.get_ident() != self._loop_thread:
+            self._loop.call_soon_threadsafe(self._write)
+        elif not self._is_sending:
+            self._loop.call_soon(self._write)
+
+    def _on_socket_unregister_write(self, client: Paho, userdata: Any, sock: Any) -> None:
+        if self._awaits_room:
+            self._awaits_room = False
+            self._loop.remove_writer(sock.fileno())
+            self._written.set()
 
     def _write(self) -> None:
+        # To tell that a message has left takes longer than to send it.
+        self.paho.on_publish = self._on_publish if self._pending_publishes else None
         try:
             self.paho.loop_write()
         except Exception as error:
@@ -193,7 +209,32 @@ class Connection(aiomqtt.Client):
                 self._disconnected.set_exception(error)
         else:
             if (sock := self.paho.socket()) is not None and self.paho.want_write():
+                self._awaits_room = True
                 self._loop.add_writer(sock.fileno(), self._write)
+        finally:
+            self.paho.on_publish = self._on_publish
+
+    async def send_retained(self, messages: Iterable[tuple[str, str]]) -> None:
+        """At QoS 0, with no turn of the event loop unless the socket is full. Then it waits until all have left."""
+        self._is_sending = True
+        try:
+            for topic, payload in messages:
+                self._publish(topic, payload, retain=True)
+        finally:
+            self._is_sending = False
+            self._write()
+        if self._awaits_room:
+            self._written.clear()
+            await self._written.wait()
+
+    def acknowledge(self, packet: int) -> None:
+        """Those that follow each other share one write to the socket."""
+        waiting = self.paho._out_packet
+        if waiting and waiting[-1]["command"] == PUBACK:
+            waiting[-1]["packet"] += _PUBACK.pack(PUBACK, 2, packet)
+            waiting[-1]["to_process"] += _PUBACK.size
+        else:
+            self.paho.ack(packet, 1)
 
     async def until_lost(self) -> None:
         await asyncio.shield(self._disconnected)

@@ -38,6 +38,8 @@ FAREWELL_TIMEOUT: Final = 2.0
 # Read at a stretch before the engine, the sinks and the journal get their turn.
 READ_MESSAGES: Final = 250
 READ_BYTES: Final = 2**20
+# From this many messages in a second, a write to the disk for each is much of the work.
+BUSY: Final = 30
 # Most sensors have spoken by then.
 SILENCE_TIME: Final = 30.0
 # The topics that `[sources.simulated]` feeds.
@@ -75,7 +77,8 @@ class MqttSource:
         self._overlapping = set(with_overlap(list({*self._topics, *self._commands})))
         sensors = [sensor for estimate in config.own_estimates().values() for sensor in estimate.inputs().values()]
         self._shared = {subscription(t) for sensor in sensors for t in sensor.topic_keys().values() if unshared(t) != t}
-        self._delays = config.state.write_delay > 0 and config.state.journal and config.state.folder is not None
+        self._is_journalled = config.state.journal and config.state.folder is not None
+        self._delays = self._is_journalled and config.state.write_delay > 0
         self._changed.set()
 
     async def run(self, inbox: SourceInbox) -> None:
@@ -93,6 +96,7 @@ class MqttSource:
                 tasks.create_task(self._deliver(client, inbox))
                 tasks.create_task(surely_cancellable(self._subscribe(client, inbox)))
                 tasks.create_task(self._warn_of_silence())
+                tasks.create_task(surely_cancellable(self._measure_window_once_busy()))
                 await client.until_lost()
         except ConnectionError as error:
             # Silence is noticed only after two keepalives, so the outage may be that much older.
@@ -125,7 +129,7 @@ class MqttSource:
 
     def _acknowledge(self, client: Connection, packet: int) -> None:
         if client.paho.socket() is not None:  # a packet's number means nothing to a later connection
-            client.paho.ack(packet, 1)
+            client.acknowledge(packet)
             self._backlog.acknowledged += 1
 
     async def _deliver(self, client: Connection, inbox: SourceInbox) -> None:
@@ -178,16 +182,25 @@ class MqttSource:
             inbox.retired_topics.clear()
             if client.resumed and not subscribed:
                 await self._backlog.catch_up(client, inbox)
-            if self._delays and not self._backlog.window:
+            if self._delays:
                 await self._measure_window()
             if topics != subscribed:
                 log.info("listening to %d topics on %s:%d", len(topics), *self._settings.address())
             subscribed = topics
             await self._changed.wait()
 
+    async def _measure_window_once_busy(self) -> None:
+        """Messages that come close together can then share a write, even with no `write_delay`."""
+        before = 0
+        while not (self._is_journalled and self._backlog.received - before >= BUSY):
+            before = self._backlog.received
+            await asyncio.sleep(1)
+        await self._measure_window()
+
     async def _measure_window(self) -> None:
-        self._backlog.window = window = await measure_window(self._settings, self._marker_topic)
-        if not window:
+        if not self._backlog.window:
+            self._backlog.window = await measure_window(self._settings, self._marker_topic)
+        if self._delays and not self._backlog.window:
             log.warning(
                 "each message is written by itself, despite `write_delay`, since the broker's limit on unacknowledged "
                 "ones could not be found; its access list must allow reading and writing under %s",
@@ -308,13 +321,10 @@ class MqttSink:
         records = dict(self._latest)
         while True:
             self._delete_gone(client)
-            if records:
-                *others, last = records.values()
-                for record in others:
-                    client.paho.publish(*self._message(client, record), retain=True)
-                # Waiting for the last to leave bounds the library's queue, and lets newer records replace older ones.
-                await client.publish(*self._message(client, last), retain=True)
-            await self._send_events(client)
+            # Waiting for them to leave bounds the library's queue, and lets newer records replace older ones.
+            await client.send_retained([self._message(client, record) for record in records.values()])
+            if self._events:
+                await self._send_events(client)
             records = {}
             for item in newest_only(await outbox.take()):
                 if isinstance(item, Record):

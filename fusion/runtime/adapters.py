@@ -22,7 +22,7 @@ Acknowledgement: TypeAlias = Callable[[], object]
 
 
 class Unhurried(partial[object]):
-    """An acknowledgement that may wait for `state.write_delay`, because its sender will go on without it."""
+    """An acknowledgement that may wait to share a write to the disk, because its sender will go on without it."""
 
 
 @dataclass(frozen=True, slots=True)

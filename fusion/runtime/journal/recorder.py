@@ -21,6 +21,8 @@ from fusion.runtime.tally import log
 
 # What nobody waits for is gathered for this long, to spare a flash card.
 LINGER: Final = 1.0
+# Acknowledgements that can wait let this long pass between writes, each of which costs as much as a few messages.
+SPACING: Final = 0.1
 # A disk that is this many bytes or seconds behind counts as failed, so that memory stays bounded and messages flow.
 MOST_WAITING: Final = 8 * 2**20
 LONGEST_WRITE: Final = 10.0
@@ -53,7 +55,7 @@ class Recorder:
         self._acknowledgements: list[Acknowledgement] = []
         self._committing: list[Acknowledgement] = []
         self._waiting_bytes = 0
-        self._writing_since = math.inf
+        self._writing_since, self._wrote_at = math.inf, 0.0
         self._sync_at = math.inf  # when what has been recorded is to be made safe, unless all is
         self._urgent = asyncio.Event()
         self._broken = False  # whether inputs have gone unrecorded since the last snapshot
@@ -93,14 +95,15 @@ class Recorder:
             for acknowledge in acknowledgements:
                 acknowledge()
         elif acknowledgements:
-            self._acknowledgements += acknowledgements
-            self._urgent.set()
             if not all(isinstance(each, Unhurried) for each in acknowledgements):
                 self._sync_now()
+            elif not self._acknowledgements:
+                asyncio.get_running_loop().call_later(self._wrote_at + SPACING - time.monotonic(), self._urgent.set)
+            self._acknowledgements += acknowledgements
 
     async def settle(self) -> None:
         """Gives the acknowledgements that are delayed, while their sources can still send them."""
-        if self.settings.write_delay:
+        if self._acknowledgements or self._committing:
             self.acknowledge([(settled := asyncio.Event()).set])
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(settled.wait(), LINGER)
@@ -162,6 +165,8 @@ class Recorder:
         rows, self._rows, self._waiting_bytes = self._rows, [], 0
         self._committing += self._acknowledgements
         self._acknowledgements = []
+        if rows:
+            self._wrote_at = time.monotonic()
         is_delayed = time.monotonic() < self._sync_at < math.inf
         if not is_delayed:
             self._sync_at = math.inf
