@@ -20,7 +20,7 @@ SHORTEST_LIVE_TIMEOUT: Final = 2.0
 REVISION_WAIT: Final = 0.25
 # With no declared timeout, an estimate that has had no reading for this long says so. A wrong topic shows early.
 FIRST_TIMEOUT: Final = 30.0
-NEVER_HEARD: Final = "no sensor has reported at all"
+NEVER_HEARD: Final = "no reading has come"  # the daemon knows such a reason by this start
 _LONGEST_ERROR: Final = 200
 
 

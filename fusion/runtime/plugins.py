@@ -6,10 +6,13 @@ from typing import Any
 
 from fusion.runtime.errors import InputError, suggestion
 
+# Each call would read every installed package's list again.
+_all_entry_points = cache(entry_points)
+
 
 @cache
 def installed(group: str) -> dict[str, EntryPoint]:
-    return {entry.name: entry for entry in entry_points(group=group)}
+    return {entry.name: entry for entry in _all_entry_points().select(group=group)}
 
 
 def load_plugin(group: str, name: str) -> Any:

@@ -207,4 +207,4 @@ def test_a_notebook_sees_the_progress(monkeypatch, capsys):
 def test_neither_the_package_nor_the_daemon_loads_it():
     code = "import sys, fusion.cli.commands.run, fusion.runtime.live.running; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"pandas", "narwhals", "fusion.frames"} & set(loaded)
+    assert not {"pandas", "narwhals", "fusion.frames", "fusion.kinds.position"} & set(loaded)

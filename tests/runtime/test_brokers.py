@@ -19,7 +19,7 @@ from fusion.runtime.live.outbox import BoundedOutbox
 from fusion_adapters import connection, echoes, mqtt
 from fusion_adapters.broker import with_broker
 from fusion_adapters.connection import connect
-from support import PATIENCE, Mosquitto, until, unused_port
+from support import PATIENCE, Mosquitto, eventually, until, unused_port
 
 VERSIONS = pytest.mark.parametrize("version", ["3.1.1", "5"])
 
@@ -302,3 +302,16 @@ async def test_the_embedded_brokers_port_is_where_commands_look_and_must_be_free
                 pass
     with pytest.raises(ValueError, match="goes in its `url`"):
         configured(["s"], url="mqtt://127.0.0.1", port=1884)
+
+
+async def test_records_wait_for_a_full_socket_and_then_all_leave(mosquitto):
+    settings = Config.model_validate({"mqtt": {"url": mosquitto.url}, "estimates": {"x": {"sensors": {"a": {}}}}}).mqtt
+    async with connect(settings) as client, asyncio.timeout(PATIENCE):
+        mosquitto.process.send_signal(signal.SIGSTOP)
+        sending = asyncio.create_task(client.send_retained([("large", "x" * 2**20)] * 20 + [("last", "word")]))
+        await until(client.paho.want_write)
+        assert not sending.done()
+        mosquitto.process.send_signal(signal.SIGCONT)
+        await sending
+        assert not client.paho.want_write()
+    assert eventually(lambda: mosquitto.retained("last")) == "word"

@@ -20,7 +20,7 @@ from fusion.runtime.journal.recorder import Recorder
 from fusion.runtime.journal.store import DamagedError, Kind, Reader, Row, Writer
 from fusion.runtime.live.daemon import Daemon
 from fusion.runtime.tally import Tally
-from support import Mosquitto, eventually, until
+from support import PATIENCE, Mosquitto, eventually, until
 
 MEAN = {"learn": False, "process_noise": 0, "sensors": {"a": {"topic": "a", "noise": 1, "timeout": "1h"}}}
 
@@ -179,3 +179,25 @@ def test_after_a_kill_every_message_counts_once_at_its_own_time(mosquitto, proce
     daemon.wait()
     assert (max(journalled()), journalled()[5]) == (5, before[5])
     assert f"read 5 readings; skipped {'none' if is_power_cut else '5 redelivered'}" in daemon.output()
+
+
+async def test_with_no_delay_busy_messages_still_share_a_write(mosquitto, tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr("fusion_adapters.mqtt.BUSY", 0)
+    monkeypatch.setattr("fusion.runtime.journal.recorder.SPACING", PATIENCE)
+    monkeypatch.setattr("fusion.runtime.journal.recorder.LINGER", PATIENCE)
+    caplog.set_level("INFO", "fusion")
+    daemon = Daemon(Config.model_validate({"mqtt": {"url": mosquitto.url}, "estimates": {"x": MEAN}}), state=tmp_path)
+    running = asyncio.create_task(daemon.run())
+    try:
+        await until(lambda: "listening" in caplog.text)
+        await until(lambda: daemon._adapters._slots["source", "mqtt"].adapter._backlog.window == 20)
+        for count in range(1, 6):
+            mosquitto.publish("a", 20)
+            await until(lambda count=count: daemon.received() == count)
+    finally:
+        running.cancel()
+        await asyncio.wait([running])
+    with contextlib.closing(Reader(tmp_path)) as reader:
+        assert [row.data.count(b"a20") for row in reader.rows(1) if row.kind is Kind.INPUTS and b"a20" in row.data] == [
+            5
+        ]

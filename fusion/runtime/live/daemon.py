@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Final
 
+from fusion.engine.channel import NEVER_HEARD
 from fusion.engine.record import Event, Record
 from fusion.runtime.adapters import Acknowledgement, Sink, Source
 from fusion.runtime.config import Config
@@ -226,8 +227,7 @@ class Daemon:
             if isinstance(event, Event):
                 subject = event.estimate if event.sensor is None else f"{event.estimate}.{event.sensor}"
                 line = f"{subject} is {event.status}: {event.reason}"
-                is_unheard = event.sensor is None and event.status == "stale" and event.previous is None
-                level = logging.WARNING if is_unheard else logging.INFO
+                level = logging.WARNING if event.reason.startswith(NEVER_HEARD) else logging.INFO
                 self.tally.say(level, "status", line, estimate=event.estimate, sensor=event.sensor, status=event.status)
 
     async def _keep_time(self) -> None:
