@@ -1,4 +1,4 @@
-"""Compares what counters have counted since they last agreed, and weighs them."""
+"""Compares what counters have counted since they last agreed."""
 
 import math
 from collections.abc import Sequence
@@ -15,6 +15,8 @@ DISAGREE: Final = 3.0
 AGREE: Final = 2.0
 # A counter is stuck once its peers have counted this many steps, of the coarser of the two, and it has counted none.
 STUCK_STEPS: Final = 6.0
+# The share of a learned gain that each round keeps.
+GAIN_KEPT: Final = 0.8
 
 
 @dataclass(slots=True)
@@ -26,8 +28,8 @@ class Source:
     mark: float = 0.0
     mark_variance: float = 0.0
     missed: dict[str, float] = field(default_factory=dict)  # what each peer has counted since it last moved
-    counted: float = 0.0  # by itself and
-    expected: float = 0.0  # by the total, as fading sums over the rounds in which it was sound
+    counted: float = 0.0  # a fading sum of its rises, over the rounds in which it was sound
+    expected: float = 0.0  # the same of the total's rises
     calibrated: bool = False  # those two are against a reference
     error: float = 0.0  # the standard deviation that its gain has put into the total
     status: SensorStatus = SensorStatus.OK
@@ -36,6 +38,27 @@ class Source:
 
     def gain(self) -> float | None:
         return self.counted / self.expected if self.counted > 0 < self.expected else None
+
+    @property
+    def is_counted(self) -> bool:
+        """A jump is left out of its count, so a counter that has jumped is still used."""
+        return self.status not in (SensorStatus.STUCK, SensorStatus.DRIFTING)
+
+    def calibration(self) -> float:
+        """The gain that is taken out of its count. Only a reference gives one."""
+        return (self.gain() or 1.0) if self.calibrated else 1.0
+
+    def set_status(self, status: SensorStatus, reason: str | None = None) -> None:
+        self.status, self.reason = status, reason
+
+    def learn_gain(self, rise: float, total: float, has_reference: bool) -> None:
+        """At the end of a round. A gain that a reference gave is not changed without one."""
+        if self.calibrated and not has_reference:
+            return
+        kept = GAIN_KEPT if self.calibrated == has_reference else 0.0
+        self.counted = kept * self.counted + rise * self.calibration()
+        self.expected = kept * self.expected + total - (self.anchor or 0.0)
+        self.calibrated = has_reference
 
 
 @dataclass(slots=True)

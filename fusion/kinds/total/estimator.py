@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from statistics import median
 from typing import Any, Final
 
@@ -13,16 +12,13 @@ from fusion.engine.observation import Observation
 from fusion.engine.record import Record, SensorReport, SensorStatus, Status
 from fusion.engine.spec import Estimate
 from fusion.engine.stored import Method, Physical
-from fusion.kinds.total.comparison import AGREE, DISAGREE, Source, View, excess, missed_by, outvoted
+from fusion.kinds.total.comparison import Source, View
 from fusion.kinds.total.counter import Counter, Habits
 from fusion.kinds.total.hindsight import TotalHindsight
-from fusion.trust import wording
+from fusion.kinds.total.ledger import Ledger, from_version_1
+from fusion.kinds.total.verdicts import judge, judge_jump
 
 HOUR: Final = 3600.0
-# A round lasts this many of the coarsest counter's steps, so that gains and not rounding decide a comparison.
-ROUND_STEPS: Final = 30.0
-# The share of a learned gain that each round keeps.
-GAIN_KEPT: Final = 0.8
 # A reference has this share of `gain_sd`.
 REFERENCE_SHARE: Final = 0.1
 # Until a reference has calibrated it, a counter may have this many times `gain_sd` and still be sound.
@@ -41,30 +37,6 @@ OTHER_ORDINARY: Final = 10.0
 # One glitch is a reboot. This many in recent readings are a fault, which ends below the second.
 NOISY_GLITCHES: Final = 2.5
 CALM_GLITCHES: Final = 0.25
-
-
-@dataclass(slots=True)
-class Ledger:
-    """Totals are counted from the first reading, and published with `zero` added."""
-
-    sources: dict[str, Source] = field(default_factory=dict)
-    zero: float | None = None
-    horizon: float = -math.inf  # up to when all counters that are present have reported
-    settled: float = 0.0  # the total then
-    base: float = 0.0  # and as this round began
-    doubt: float = 0.0  # the variance from what no counter saw
-    error: float = 0.0  # the standard deviation from past conflicts and from counters that are gone
-    dispute: float = 0.0  # and from this round's conflict
-    conflict: str | None = None
-    ahead: float = 0.0  # counted since the horizon
-    blur: float = 0.0  # the variance from rounding and from the age of the readings
-    rate: float = 0.0
-
-
-def _from_version_1(data: Any) -> Any:
-    for _, source in data["sources"]["@map"]:
-        source["counter"]["reset"] = None
-    return data
 
 
 class TotalEstimator(Estimator):
@@ -103,12 +75,12 @@ class TotalEstimator(Estimator):
             if name not in sources:
                 sources[name] = Source(Counter.first(time, value))
                 continue
-            peers = [s.counter for n, s in self._present(time).items() if n != name and _counts(s)]
+            peers = [s.counter for n, s in self._present(time).items() if n != name and s.is_counted]
             source = sources[name]
             if source.counter.broken == math.inf:
                 source.counter.rejoin(time, value)
                 source.anchor, source.missed = None, {}
-                _blame(source, SensorStatus.OK, None)
+                source.set_status(SensorStatus.OK)
                 continue
             source.counter.hear(time, value, self._habits(name), peers)
             source.is_noisy = source.counter.glitches > (CALM_GLITCHES if source.is_noisy else NOISY_GLITCHES)
@@ -138,7 +110,7 @@ class TotalEstimator(Estimator):
                 state.error += max(source.counter.flow() for source in present.values()) * (horizon - before)
         else:
             if self.spec.learn:
-                self._judge(views)
+                judge(state, views, self.unit)
             self._fuse(views)
         for source in present.values():
             counter = source.counter
@@ -146,7 +118,7 @@ class TotalEstimator(Estimator):
                 self._anchor(source)
                 counter.broken, counter.jump = None, 0.0
                 if source.status is SensorStatus.STUCK and not source.missed:
-                    _blame(source, SensorStatus.OK, None)
+                    source.set_status(SensorStatus.OK)
             counter.trim(horizon)
 
     def _views(self, sources: dict[str, Source], before: float) -> list[View]:
@@ -156,7 +128,7 @@ class TotalEstimator(Estimator):
         for name, source in sources.items():
             sensor, counter, anchor = self.spec.sensors[name], source.counter, source.anchor or 0.0
             count, between = counter.count_at(self.state.horizon)
-            step, rise = count - counter.count_at(before)[0], (count - source.mark) / _calibration(source)
+            step, rise = count - counter.count_at(before)[0], (count - source.mark) / source.calibration()
             grain = counter.grain(self._habits(name))
             is_raw = has_reference and not (sensor.reference or source.calibrated)
             # The gain's part is by the common rise, or a counter would count for more the less it counts.
@@ -168,53 +140,9 @@ class TotalEstimator(Estimator):
             views.append(View(name, source, sensor, step, rise, anchor + rise, variance, raw_variance, grain, is_exact))
         return views
 
-    def _judge(self, views: list[View]) -> None:
-        state = self.state
-        for view in views:
-            self._judge_stillness(view, views)
-        voters = [view for view in views if _counts(view.source)]
-        losers = [view for view in voters if outvoted(view, voters, DISAGREE)]
-        if any(not view.step and view.rise < excess(view, voters)[1] for view in losers):
-            return  # its next step, or the lack of one, will tell whether it is slow or stuck
-        if losers and len(losers) == len(voters):
-            counts = ", ".join(f"{view.name} {wording.size(view.rise, self.unit)}" for view in voters)
-            state.conflict = f"the counters disagree, and nothing shows which is right; they counted {counts}"
-            return
-        for view in losers:
-            own, others = (wording.size(amount, self.unit) for amount in excess(view, voters))
-            _blame(view.source, SensorStatus.DRIFTING, f"counted {own} while the others counted {others}")
-        # Early in a round, all agree.
-        if voters and not losers and self._progress(voters) >= 1 / 2:
-            if not any(outvoted(view, voters, AGREE) for view in voters):
-                state.conflict = None
-            for view in views:
-                is_open = view.source.status is not SensorStatus.STUCK and view.source.counter.broken is None
-                if is_open and not outvoted(view, voters, AGREE):
-                    _blame(view.source, SensorStatus.OK, None)
-
-    def _progress(self, sound: list[View]) -> float:
-        """The share of the round that has passed."""
-        return (self.state.settled - self.state.base) / (ROUND_STEPS * max(view.grain for view in sound))
-
-    def _judge_stillness(self, view: View, views: list[View]) -> None:
-        source = view.source
-        if view.step:
-            source.missed = {}
-            if source.status is SensorStatus.STUCK:
-                source.counter.broken = self.state.horizon  # it starts anew, whether or not it makes up what it missed
-            return
-        peers = [peer for peer in views if peer is not view and _counts(peer.source)]
-        for peer in peers:
-            source.missed[peer.name] = source.missed.get(peer.name, 0.0) + peer.step
-        if missed := missed_by(view, peers):
-            amount = wording.size(missed, self.unit)
-            if source.status is not SensorStatus.STUCK:
-                self.state.conflict = None
-            _blame(source, SensorStatus.STUCK, f"counted nothing while the others counted {amount}")
-
     def _fuse(self, views: list[View]) -> None:
         state = self.state
-        sound = [view for view in views if _counts(view.source)]
+        sound = [view for view in views if view.source.is_counted]
         if not sound:
             step = median(view.step for view in views)
             state.settled, state.error = state.settled + step, state.error + FAULTY_SD * abs(step)
@@ -231,20 +159,10 @@ class TotalEstimator(Estimator):
             view.source.error += weight * rise * self.gain_sd * (REFERENCE_SHARE if view.is_reference else 1.0)
         state.dispute = max(abs(view.value - state.settled) for view in heeded) if state.conflict else 0.0
         for view in views:
-            self._judge_jump(view, sound)
+            judge_jump(state, view, sound, self.unit)
         # In the middle of a burst, nothing tells how much of it each counter has behind it.
-        if self._progress(sound) >= 1 and all(view.is_exact for view in sound):
+        if state.progress(sound) >= 1 and all(view.is_exact for view in sound):
             self._end_round(views, sound)
-
-    def _judge_jump(self, view: View, sound: list[View]) -> None:
-        counter = view.source.counter
-        if not counter.jump or counter.broken is None or counter.broken > self.state.horizon:
-            return
-        if self.state.settled - view.value > counter.jump / 2:  # the others saw it too
-            counter.fastest = max(counter.fastest, *(peer.source.counter.fastest for peer in sound))
-        elif view.source.status is SensorStatus.OK and counter.jump > view.tolerance:
-            size = wording.size(counter.jump, self.unit)
-            _blame(view.source, SensorStatus.OFFSET, f"jumped by {size}, which was not counted")
 
     def _end_round(self, views: list[View], sound: list[View]) -> None:
         state = self.state
@@ -253,7 +171,7 @@ class TotalEstimator(Estimator):
             source = view.source
             is_sound = source.status is SensorStatus.OK and source.counter.broken is None and not state.conflict
             if is_sound and self.spec.learn and not view.is_reference and len(sound) > 1:
-                _learn_gain(view, state.settled, has_reference)
+                source.learn_gain(view.rise, state.settled, has_reference)
             self._anchor(source)
         state.base, state.error, state.dispute = state.settled, state.error + state.dispute, 0.0
 
@@ -267,9 +185,9 @@ class TotalEstimator(Estimator):
         """Adds what was counted since the horizon. A counter counts for less the coarser and the older its news."""
         state = self.state
         anchored = {name: s for name, s in present.items() if s.anchor is not None and s.counter.end >= state.horizon}
-        heeded = {name: source for name, source in anchored.items() if _counts(source)} or anchored
+        heeded = {name: source for name, source in anchored.items() if source.is_counted} or anchored
         marks = {name: source.counter.count_at(state.horizon) for name, source in heeded.items()}
-        rises = {name: (s.counter.count - marks[name][0]) / _calibration(s) for name, s in heeded.items()}
+        rises = {name: (s.counter.count - marks[name][0]) / s.calibration() for name, s in heeded.items()}
         if not rises:
             return
         pace = max(max(rises.values()) / (time - state.horizon) if time > state.horizon else 0.0, 0.0)
@@ -283,7 +201,7 @@ class TotalEstimator(Estimator):
             )
             variance = grain * grain / 6 + lag * lag + marks[name][1]
             ahead.add(rises[name], variance, trust)
-            rate.add(counter.rate() / _calibration(source), variance, trust)
+            rate.add(counter.rate() / source.calibration(), variance, trust)
             unseen.add(lag, variance, trust)
         state.ahead, state.rate = ahead.mean(), rate.mean()
         state.blur = 1 / ahead.precision + unseen.mean() * unseen.mean()
@@ -323,7 +241,7 @@ class TotalEstimator(Estimator):
         status, reason = source.status, source.reason
         if status is SensorStatus.OK and source.is_noisy:
             status, reason = SensorStatus.NOISY, "often sends a wild reading and then returns; those are not counted"
-        trust = (declared.trust or 1.0) if _counts(source) else 0.0
+        trust = (declared.trust or 1.0) if source.is_counted else 0.0
         noise = source.counter.grain(self._habits(sensor)) / math.sqrt(12) if source.counter.steps else None
         gain = source.gain()
         return SensorReport(status, trust, noise, None, reason, gain * (declared.gain or 1) if gain else declared.gain)
@@ -350,7 +268,7 @@ class TotalEstimator(Estimator):
         return super().describe_sensor(sensor, time) | {"calibrated": source is not None and source.calibrated}
 
     def method(self) -> Method:
-        return Method(2, migrations={1: _from_version_1})
+        return Method(2, migrations={1: from_version_1})
 
     def promises(self) -> dict[str, Any]:
         return {"published": self.published}
@@ -360,26 +278,3 @@ class TotalEstimator(Estimator):
 
     def resume(self, sensors: dict[str, Physical], belief: Physical | None) -> None:
         self.state.zero = self.published
-
-
-def _counts(source: Source) -> bool:
-    """A jump is left out of its count, so a counter that has jumped still counts."""
-    return source.status not in (SensorStatus.STUCK, SensorStatus.DRIFTING)
-
-
-def _calibration(source: Source) -> float:
-    return (source.gain() or 1.0) if source.calibrated else 1.0
-
-
-def _blame(source: Source, status: SensorStatus, reason: str | None) -> None:
-    source.status, source.reason = status, reason
-
-
-def _learn_gain(view: View, total: float, has_reference: bool) -> None:
-    source = view.source
-    if source.calibrated and not has_reference:
-        return
-    kept = GAIN_KEPT if source.calibrated == has_reference else 0.0
-    source.counted = kept * source.counted + view.rise * _calibration(source)
-    source.expected = kept * source.expected + total - (source.anchor or 0.0)
-    source.calibrated = has_reference
