@@ -35,23 +35,7 @@ COMPILED = [
     "fusion/filtering/learned_trust.py",
     "fusion/filtering/loop.py",
     "fusion/filtering/motion.py",
-    "fusion/kinds/attitude/account.py",
-    "fusion/kinds/attitude/checks.py",
-    "fusion/kinds/attitude/clipping.py",
-    "fusion/kinds/attitude/compass.py",
-    "fusion/kinds/attitude/estimator.py",
-    "fusion/kinds/attitude/gravity.py",
-    "fusion/kinds/attitude/motion.py",
-    "fusion/kinds/attitude/readings.py",
-    "fusion/kinds/attitude/reasons.py",
-    "fusion/kinds/attitude/rest.py",
-    "fusion/kinds/attitude/rival.py",
-    "fusion/kinds/attitude/rotation.py",
-    "fusion/kinds/attitude/source.py",
-    "fusion/kinds/attitude/strapdown.py",
-    "fusion/kinds/attitude/stream.py",
-    "fusion/kinds/attitude/tracker.py",
-    "fusion/kinds/attitude/vote.py",
+    "fusion/kinds/attitude/*.py",
     "fusion/kinds/level/association.py",
     "fusion/kinds/level/bank.py",
     "fusion/kinds/level/baseline.py",
@@ -75,21 +59,7 @@ COMPILED = [
     "fusion/kinds/level/running.py",
     "fusion/kinds/level/source.py",
     "fusion/kinds/level/stored.py",
-    "fusion/kinds/position/audit.py",
-    "fusion/kinds/position/biases.py",
-    "fusion/kinds/position/driving.py",
-    "fusion/kinds/position/estimator.py",
-    "fusion/kinds/position/fix.py",
-    "fusion/kinds/position/gain.py",
-    "fusion/kinds/position/geometry.py",
-    "fusion/kinds/position/hold.py",
-    "fusion/kinds/position/lasting.py",
-    "fusion/kinds/position/mirror.py",
-    "fusion/kinds/position/odometry.py",
-    "fusion/kinds/position/rates.py",
-    "fusion/kinds/position/sources.py",
-    "fusion/kinds/position/track.py",
-    "fusion/kinds/position/vehicle.py",
+    "fusion/kinds/position/*.py",
     "fusion/runtime/offline/hindsight/backward.py",
     "fusion/runtime/offline/hindsight/pages.py",
     "fusion/runtime/offline/hindsight/runs.py",
@@ -105,6 +75,8 @@ COMPILED = [
     "fusion/trust/repeats.py",
     "fusion/trust/shift.py",
 ]
+# A wildcard leaves out these parts of a kind, which run once or need numpy.
+PLAIN = {"__init__", "config", "hindsight", "inertial", "kind", "simulated"}
 CHOICE = os.environ.get("FUSION_COMPILE", "")
 
 
@@ -131,7 +103,8 @@ def extensions():
     from mypyc.build import mypycify
 
     os.environ["MYPYPATH"] = "adapters"
-    paths = [str(path) for pattern in COMPILED for path in sorted(Path().glob(pattern))]
+    found = [(path, "*" in pattern) for pattern in COMPILED for path in sorted(Path().glob(pattern))]
+    paths = [str(path) for path, is_wild in found if not (is_wild and path.stem in PLAIN)]
     # A build has none of the project's dependencies, so only the compiled modules are checked.
     options = ["--config-file=", "--ignore-missing-imports", "--follow-imports=silent", "--no-site-packages"]
     modules = mypycify([*options, *paths], opt_level="2", debug_level="0", group_name="fusion.compiled")

@@ -1,1 +1,1 @@
-"""A moving point in two or three dimensions."""
+"""A moving point in one, two or three dimensions. See docs/kinds/positions.md."""

@@ -94,7 +94,7 @@ class PositionEstimator(Track):
         if not self.learns or len(readings) <= self.dimensions or self.is_driven():
             return None
         heard = [source for source in self.sources if source.latest.time == time and source.view.is_range]
-        state, gap, least = self.now, time - self.now.filter.time, LEAP * self.span
+        state, gap, least = self.now, time - self.now.filter.time, LEAP * self.anchors.span
         may_have_leapt = gap > 0 and self.motion.intensity() > intensity_for(least, gap)
         has_leapt = sum([source.latest.change > least for source in heard]) >= self.dimensions
         if len(heard) <= self.dimensions or not (may_have_leapt or has_leapt):
@@ -264,7 +264,7 @@ class PositionEstimator(Track):
         if dispute is not None:
             return dispute[0], max([self._disagreement(name) for name in dispute[1]])
         scatter = self.now.bias_scatter
-        if scatter <= MOST_BIAS_SCATTER * self.span:
+        if scatter <= MOST_BIAS_SCATTER * self.anchors.span:
             return None
         reason = f"the ranges agree only with biases some {wording.size(scatter, self.unit)} apart"
         return f"{reason}; {CHECK_THE_LAYOUT}", scatter * scatter

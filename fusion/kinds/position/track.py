@@ -1,37 +1,39 @@
 """Follows a moving point from reading to reading, once it has been found."""
 
 import math
-from dataclasses import dataclass, field
-from typing import Any, Final
+from typing import Final
 
-from fusion.engine.estimator import Estimator, Member
+from fusion.engine.estimator import Estimator
 from fusion.engine.hindsight import Hindsight
 from fusion.engine.observation import Observation
-from fusion.engine.plain import objects_with, rename
 from fusion.engine.record import SensorReport, SensorStatus
 from fusion.engine.spec import Estimate
 from fusion.engine.stored import Method, Physical
-from fusion.filtering.belief import Belief, Matrix, Row, diagonal
+from fusion.filtering.belief import Belief, Matrix, diagonal
 from fusion.filtering.constant_velocity import ConstantVelocity, ProcessNoise
 from fusion.filtering.declared import Declared, numbers
 from fusion.filtering.geodesy import is_on_earth, to_geodetic, to_local
-from fusion.filtering.innovation import Innovation, Reading, View
-from fusion.filtering.learned_trust import LearnedTrust
+from fusion.filtering.innovation import Reading, View
 from fusion.filtering.loop import Filter, FilterState
 from fusion.filtering.motion import Inputs
-from fusion.filtering.stored import FILTER_PARTS, from_version_1
 from fusion.kinds.position.biases import GAIN, Biases
-from fusion.kinds.position.fix import Fix
-from fusion.kinds.position.gain import FIRST_GAIN, GainTest
+from fusion.kinds.position.gain import FIRST_GAIN
 from fusion.kinds.position.geometry import Bounds, PointView
 from fusion.kinds.position.hindsight import PositionHindsight
 from fusion.kinds.position.hold import Hold
-from fusion.kinds.position.lasting import Lasting, lasting_covariance
-from fusion.kinds.position.odometry import ODOMETRY_PARTS, OdometryState
+from fusion.kinds.position.lasting import lasting_covariance
 from fusion.kinds.position.sources import Latest, Source, give_datum, pool_noise
+from fusion.kinds.position.stored import (
+    PositionState,
+    describe_belief,
+    describe_sensor,
+    resume_belief,
+    resume_sensor,
+    stored_method,
+)
+from fusion.kinds.position.trust import GeometricTrust
+from fusion.kinds.position.view import Anchors, BiasedView
 from fusion.trust import wording
-from fusion.trust.health import Health
-from fusion.trust.stored import describe_health, each, one_or_all, resume_health
 
 # Metres from the origin of a GNSS track at which the origin follows. The ground is 8 cm below the plane there.
 FURTHEST_FROM_ORIGIN: Final = 1000.0
@@ -40,91 +42,6 @@ MOST_BIAS_SCATTER: Final = 0.1
 # Fewer ranges than this have no gain in common to learn.
 _FEWEST_FOR_A_GAIN: Final = 3
 NO_INPUTS: Final[Inputs] = {}
-
-
-@dataclass(slots=True)
-class PositionState:
-    """The filter's belief is about the position, the velocity, what `odometry` adds, and then the `biases`."""
-
-    frame: str
-    filter: FilterState
-    origin: list[float] | None = None
-    tracking: bool = False
-    fix: Fix | None = None  # the answer while there is no track
-    speed: float = 0.0  # as last tracked
-    process_noise: ProcessNoise = field(default_factory=ProcessNoise)
-    biases: Biases = field(default_factory=Biases)
-    bias_scatter: float = 0.0  # as of the last check
-    latest: dict[str, Latest] = field(default_factory=dict)
-    health: dict[str, Health] = field(default_factory=dict)
-    layouts: dict[str, str] = field(default_factory=dict)
-    check_at: float = -math.inf
-    search_at: float = -math.inf
-    lapses_at: float = math.inf  # when every sensor will have timed out, as of the last check
-    lasting_covariance: Matrix = field(default_factory=list)  # as of the last check
-    odometry: OdometryState | None = None
-    undriven: "PositionState | None" = None  # with odometry, the track that the other sensors give alone
-
-
-def _from_version_2(data: Any) -> Any:
-    for latest in objects_with(data, "change", "gap", "point"):
-        latest.update(odometer=0.0, driven=0.0)
-    untested = dict.fromkeys(("product", "distances", "misfit", "spare"), 0.0)
-    data["biases"].update(lasting={"@map": []}, gain_test=untested)
-    return data | {"lasting_covariance": [], "odometry": None, "undriven": None}
-
-
-def _from_version_1(data: Any) -> Any:
-    rename(data, agility="process_noise", trails="latest", audit_at="check_at")
-    rename(data, doubt="variance", sway="sensitivity")
-    return from_version_1(rename(data, strain="chi_square", doubt="ambiguity"))
-
-
-class GeometricTrust(LearnedTrust):
-    """Sensors check each other as far as they give more numbers than a place has."""
-
-    def __init__(self, members: list[Member], sources: list[Source], learns: bool) -> None:
-        super().__init__(members, {source.name: source.declared for source in sources}, learns)
-        self.views = {source.name: source.view for source in sources}
-        self.dimensions = sources[0].view.dimensions
-
-    def redundancy(self, sensor: str, others: list[str]) -> int:
-        views = [self.views[name] for name in others if name != sensor]
-        return sum([view.size for view in views if not view.is_of_speed]) - self.dimensions
-
-    def accept_move(self, time: float, innovations: list[Innovation]) -> list[Innovation]:
-        """Never: ranges linearised at a wrong place mislead however wide the belief, so the point is searched for."""
-        return []
-
-
-class BiasedView(View):
-    """A sensor's view with its learned bias. A range is linearised at `place` if that is set."""
-
-    def __init__(self, source: Source, track: "Track") -> None:
-        self.source, self.track = source, track
-        self.place: list[float] | None = None
-
-    def linearise(self, values: list[float], belief: Belief) -> tuple[list[Row], Matrix | None]:
-        view, place = self.source.view, self.place
-        if place is not None and view.is_range:
-            rows = view.rows(values, place)
-            rows[0].innovation += rows[0].along(place) - rows[0].along(belief.mean)
-        else:
-            rows = view.rows(values, belief.mean)
-            if not view.is_direct:
-                rows[0].nonlinearity = view.nonlinearity(rows[0], belief)
-        if self.source.shares_gain and GAIN in self.track.now.biases.places:
-            distance, teaches = values[0] - rows[0].innovation, self.track.shows_gain(belief)
-            self.track.now.biases.apply_gain(self.source, rows[0], distance, belief, teaches)
-        state, name = self.track.now, self.source.name
-        is_first = state.odometry is not None and not (name in state.biases.places or name in state.biases.parked)
-        state.biases.apply(self.source, rows, belief)
-        if is_first and view.is_range and name in state.biases.places:
-            # The place has taken up this bias so far, and a driven track would not soon forget that.
-            index = state.biases.places[name]
-            for axis in range(view.dimensions):
-                belief.covariance[axis][axis] += belief.covariance[index][index] / view.dimensions
-        return rows, None
 
 
 class Track(Estimator):
@@ -140,13 +57,9 @@ class Track(Estimator):
         super().__init__(name, spec)
         self.learns = bool(spec.learn)
         self.sources = [Source(key, view, Declared(spec.sensors[key]), spec.unit) for key, view in views.items()]
-        self.biased = {source.name: BiasedView(source, self) for source in self.sources}
         self.source = {source.name: source for source in self.sources}
         self.dimensions = self.sources[0].view.dimensions
-        anchors = [view.anchor for view in views.values() if view.is_range]
-        self.span = max([math.dist(anchor, other) for anchor in anchors for other in anchors], default=0.0)
-        self.centre = [sum([at[axis] for at in anchors], 0.0) / (len(anchors) or 1) for axis in range(self.dimensions)]
-        self.has_fixes = any(view.is_direct and not view.is_of_speed for view in views.values())
+        self.anchors = Anchors(list(views.values()), self.dimensions)
         radios = [
             s for s in self.sources if s.view.is_range and not (spec.sensors[s.name].gain or s.declared.reference)
         ]
@@ -174,6 +87,7 @@ class Track(Estimator):
         if self.state is None or self.state.frame != self.frame:
             self.state = PositionState(self.frame, FilterState(self._no_belief()), self.fixed_origin)
         self.now: PositionState = self.state  # the same, with its type
+        self.biased = {source.name: BiasedView(source, self.anchors, self.now) for source in self.sources}
         self.loop.state, self.trust.health, self.motion.noise = self.now.filter, self.now.health, self.now.process_noise
         for source in self.sources:
             if self.now.layouts.get(source.name) == source.layout:
@@ -182,45 +96,21 @@ class Track(Estimator):
                 self.unlearn_source(source.name)
 
     def method(self) -> Method:
-        parts = (PositionState, Fix, ProcessNoise, Biases, GainTest, Lasting, Latest, *ODOMETRY_PARTS, *FILTER_PARTS)
-        return Method(3, parts, {1: _from_version_1, 2: _from_version_2})
+        return stored_method()
 
     def describe_sensor(self, sensor: str, time: float) -> Physical:
-        source, declared = self.source[sensor], self.trust.declared[sensor]
-        known = describe_health(source.health, declared.bias, declared.gain, declared.noise)
-        if source.shares_gain and GAIN in self.now.biases.places:
-            known["gain"] = self.now.biases.gain(source, self.now.filter.belief)
-            known["gain_sd"] = math.sqrt(max(self.now.biases.gain_variance(self.now.filter.belief), 0.0))
-        if biases := self.now.biases.of(source, self.now.filter.belief):
-            known["offset"] = one_or_all([(declared.bias or 0.0) + declared.gain * bias for bias, _ in biases])
-            known["offset_sd"] = one_or_all([declared.gain * math.sqrt(max(variance, 0.0)) for _, variance in biases])
-        return known
+        return describe_sensor(self.now, self.source[sensor])
 
     def describe_belief(self, time: float) -> Physical | None:
-        state, size = self.now, 2 * self.dimensions
-        if not state.tracking:
-            return None
-        belief = state.filter.belief
-        mean, covariance = belief.mean[:size], [line[:size] for line in belief.covariance[:size]]
-        motion = {"origin": state.origin, "process_noise": math.sqrt(state.process_noise.intensity)}
-        return {"time": state.filter.time, "mean": mean, "covariance": covariance, **motion}
+        return describe_belief(self.now, self.dimensions) if self.now.tracking else None
 
     def resume(self, sensors: dict[str, Physical], belief: Physical | None) -> None:
         state = self.now
         if belief is not None and self.fixed_origin in (None, belief["origin"]):
-            state.filter.belief, state.origin = Belief(belief["mean"], belief["covariance"]), belief["origin"]
-            state.filter.time, state.tracking = belief["time"], True
+            resume_belief(state, belief, self.dimensions)
             state.check_at = state.search_at = state.filter.time + self.round(self.sources)
-            state.process_noise.restart(belief["process_noise"] ** 2, 2 * self.dimensions)
         for sensor, known in sensors.items():
-            if self.source[sensor].shares_gain and known.get("gain_sd") and GAIN not in state.biases.places:
-                state.biases.admit_gain(state.filter.belief, float(known["gain"]), known["gain_sd"] * known["gain_sd"])
-            declared = self.trust.declared[sensor]
-            resume_health(self.source[sensor].health, known, declared.gain)
-            state.biases.parked[sensor] = [
-                ((offset - (declared.bias or 0.0)) / declared.gain, (sd / declared.gain) ** 2)
-                for offset, sd in zip(each(known["offset"]), each(known.get("offset_sd")), strict=False)
-            ]
+            resume_sensor(state, self.source[sensor], known)
 
     def hindsight(self) -> Hindsight:
         return PositionHindsight(self)
@@ -344,17 +234,13 @@ class Track(Estimator):
         odometry = self.now.odometry
         return odometry is not None and odometry.is_driven and odometry.course.is_found
 
-    def shows_gain(self, belief: Belief) -> bool:
-        """Far from the anchors, the ranges' gain passes for a greater distance, and small biases would decide it."""
-        return self.has_fixes or math.dist(belief.mean[: self.dimensions], self.centre) < self.span
-
     def _test_gain(self, time: float, live: list[Source]) -> None:
         """Begins to learn the ranges' gain once they show that they have one."""
         biases, belief = self.now.biases, self.now.filter.belief
         ranges = [
             source for source in live if source.shares_gain and source.latest.values and not source.has_gone_wrong()
         ]
-        if GAIN in biases.places or len(ranges) <= self.dimensions or not self.shows_gain(belief):
+        if GAIN in biases.places or len(ranges) <= self.dimensions or not self.anchors.show_gain(belief):
             return
         biases.gain_test.add(time, ranges, belief)
         if not biases.gain_test.shows_a_gain():
@@ -365,7 +251,7 @@ class Track(Estimator):
         for index in biases.places.values():
             belief.covariance[index][index] += belief.mean[index] * belief.mean[index]
         for axis in range(self.dimensions):
-            belief.covariance[axis][axis] += FIRST_GAIN * FIRST_GAIN * self.span * self.span / 4
+            belief.covariance[axis][axis] += FIRST_GAIN * FIRST_GAIN * self.anchors.span * self.anchors.span / 4
         biases.admit_gain(belief, 1.0, FIRST_GAIN * FIRST_GAIN)
 
     def place_covariance(self, belief: Belief) -> Matrix:
@@ -375,9 +261,9 @@ class Track(Estimator):
         for i, line in enumerate(self.now.lasting_covariance):
             for j, part in enumerate(line):
                 covariance[i][j] += part
-        if self.has_gain and not self.shows_gain(belief):
-            away = [belief.mean[axis] - middle for axis, middle in enumerate(self.centre)]
-            share = min(math.hypot(*away) / self.span - 1, 1.0) if self.span else 1.0
+        if self.has_gain and not self.anchors.show_gain(belief):
+            away = [belief.mean[axis] - middle for axis, middle in enumerate(self.anchors.centre)]
+            share = min(math.hypot(*away) / self.anchors.span - 1, 1.0) if self.anchors.span else 1.0
             variance = share * self.now.biases.gain_variance(belief)
             for i, line in enumerate(covariance):
                 for j, part in enumerate(away):
@@ -405,7 +291,7 @@ class Track(Estimator):
         report = self.trust.report(sensor, time, source.unit, bias, source.phrases)
         if place is not None and source.view.is_range and report.status is SensorStatus.OK:
             learned = state.filter.belief.mean[place]
-            if abs(learned) > self.span > 0 and state.bias_scatter <= MOST_BIAS_SCATTER * self.span:
+            if abs(learned) > self.anchors.span > 0 and state.bias_scatter <= MOST_BIAS_SCATTER * self.anchors.span:
                 size = wording.size(learned, source.unit)
                 reason = f"is off by {size}, which is more than the anchors span; check its `unit` and `anchor`"
                 return SensorReport(SensorStatus.OFFSET, 0.0, report.noise, bias, reason)

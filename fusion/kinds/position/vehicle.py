@@ -20,7 +20,8 @@ from fusion.kinds.position.geometry import Bounds, PointView
 from fusion.kinds.position.lasting import Lasting, usual_noise
 from fusion.kinds.position.odometry import Odometry, OdometryState
 from fusion.kinds.position.sources import Source
-from fusion.kinds.position.track import NO_INPUTS, PositionState
+from fusion.kinds.position.stored import PositionState
+from fusion.kinds.position.track import NO_INPUTS
 from fusion.trust.outliers import GATE_SQUARED
 from fusion.trust.shift import JUMP_RUN
 
