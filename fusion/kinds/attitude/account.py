@@ -17,8 +17,8 @@ from fusion.trust import wording
 
 # An accelerometer's own bias tilts the vertical by about this much, unseen.
 TILT_FLOOR: Final = 0.5 * DEGREE
-# The error of a heading from a field that has hardly been seen again. Wrong axes do that, and may turn it any way, so
-# three of these cover the circle.
+# The heading's standard deviation where the field that gave it has hardly been seen again, as with wrong axes. The
+# heading may then be anything, and three of these cover the circle.
 UNCONFIRMED_HEADING: Final = 60 * DEGREE
 # Angles are published to this many parts of a degree, which keeps records short.
 _PARTS: Final = 10_000.0

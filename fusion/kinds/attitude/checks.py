@@ -23,7 +23,7 @@ from fusion.kinds.attitude.strapdown import LONGEST_GAP
 # Over seconds, no body feels less or more than this. A reading in g is a tenth of gravity, and one in cm/s² is 100.
 LEAST_FORCE: Final = 0.35 * GRAVITY
 MOST_FORCE: Final = 10 * GRAVITY
-# A gyro in °/s claims 57 times the turn that is seen. It is named at this ratio, and cleared at the next.
+# A gyro in °/s claims 57 times the turn that is seen. It is named at WRONG_RATIO, and cleared at RIGHT_RATIO.
 WRONG_RATIO: Final = 8.0
 RIGHT_RATIO: Final = 2.0
 # That is judged over these seconds, once the claim is more than a bias or a rocking drone could make.
@@ -73,7 +73,7 @@ def check_unit(time: float, gyro: Source, rate: Vector, witnesses: list[Source])
 
 
 def check_frozen(time: float, source: Source, rate: Vector, witnesses: list[Source], bias_sd: float) -> None:
-    """Flat is not stuck, until the gyro's `rate` and the `witnesses` disagree. `source` is on one side or the other."""
+    """A sensor that repeats itself is stuck only once the gyro's `rate` and the `witnesses` disagree on a turn."""
     diagnosis, stream = source.diagnosis, source.stream
     if not stream.is_frozen:
         diagnosis.unexplained = ZERO

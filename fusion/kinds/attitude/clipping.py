@@ -8,8 +8,8 @@ from fusion.kinds.attitude.rotation import DEGREE, Vector, scaled, square
 
 # No gyro has a smaller range than this.
 SMALLEST_RANGE: Final = 100 * DEGREE
-# A smooth peak or a steady spin repeats a rounded value too. So it takes the first number of repeats if the two
-# readings before rose by this share, which is many times the rounding, and otherwise the second.
+# A smooth peak or a steady spin repeats a rounded value too. So clipping takes FEW_REPEATS after a rise by the share
+# STEEP over two readings, which is many times the rounding, and MANY_REPEATS after a gentler one.
 STEEP: Final = 0.005
 FEW_REPEATS: Final = 2
 MANY_REPEATS: Final = 20

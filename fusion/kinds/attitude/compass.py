@@ -60,11 +60,11 @@ SUDDEN: Final = 3.0
 # A reading further than this from the field is another field, and further than the next is no field at all.
 TOLERANCE: Final = 0.12
 WILD: Final = 10.0
-# A field that was seen in few places may itself be the disturbed one, by as much as the disturbance over the seconds
-# of movement. Those count between these bounds.
+# A field that was seen in few places may itself be the disturbed one. The variance that allows for this falls with
+# the field's age in seconds of movement, which starts at YOUNGEST and grows by at most OLDEST.
 YOUNGEST: Final = 2.0
 OLDEST: Final = 120.0
-# At rest only other things move, and a second counts as this much of one of movement.
+# A second at rest counts as this many seconds of movement, since only moving neighbours can then change the field.
 AT_REST: Final = 0.01
 # A rival must hold within this tolerance for these seconds of movement. Iron must explain this share of its scatter.
 RIVAL_TOLERANCE: Final = 0.1

@@ -26,16 +26,16 @@ from fusion.kinds.attitude.strapdown import Increments
 # The velocity of a body that is held still, in m/s over one second, and that assumed before any is seen.
 CALM_SPEED: Final = 0.02
 FIRST_SPEED: Final = 0.3
-# Quicker movements than this many seconds cancel out by themselves. Slower ones count for as long, on either side.
+# The velocity's correlation time in seconds. Quicker movements average out, and the rest is noise of density 2·τ·σ².
 SWAY_TIME: Final = 1.0
 # The seconds for which a movement is remembered.
 SWAY_MEMORY: Final = 4.0
-# A vehicle keeps the speed that it gains: in this many seconds, all of a movement has become its own.
+# A vehicle keeps the speed that it gains, so the velocity is a random walk that gains the sway's variance in this time.
 CRUISE_TIME: Final = 40.0
 # The seconds over which the specific force should average to gravity, and over which gravity's size is learned.
 LEAN_TIME: Final = 2.0
 GRAVITY_MEMORY: Final = 10.0
-# A mean force that leans by the first angle for these seconds, or by the second at all, may show a wrong tilt.
+# The tilt may be wrong once the mean force leans by LEAST_LEAN for LASTING_LEAN seconds, or by MOST_LEAN at all.
 LEAST_LEAN: Final = 3 * DEGREE
 LASTING_LEAN: Final = 4.0
 MOST_LEAN: Final = 25 * DEGREE

@@ -129,7 +129,7 @@ class AttitudeHindsight(Hindsight):
         step.update[:3] = rotation_vector(turn)
 
     def _set_outright(self, turn: float) -> Step:
-        """A heading that has been set is an update. Whatever else has been reset, or doubted, has changed."""
+        """A heading that was set outright becomes an update. Other resets and added variance become process noise."""
         last, now = self.loop.posterior, self.tracker.belief().copy().covariance
         transition, update, prior = np.eye(len(now)), [0.0] * len(now), now
         for index in were_reset(last, now):

@@ -16,10 +16,10 @@ from fusion.trust.outliers import GATE_SQUARED
 # At rest, a step's mean rate and the direction of its mean force stay this near to the first ones.
 STEADY_RATE: Final = 0.75 * DEGREE
 STEADY_FORCE: Final = 1.2 * DEGREE
-# A slow turn is as steady, so a rest counts after the first of these seconds only if gravity or the field shows it.
+# Seconds before a rest counts: where gravity or the field rules out a slow turn, and where neither does.
 SHORTEST_REST: Final = 1.0
 UNPROVEN_REST: Final = 3.0
-# How far either direction must move to show anything, and to overrule what was known of the bias.
+# How far a turn must have been able to move gravity or the field: to be ruled out, and to overrule the known bias.
 VISIBLE: Final = 0.5 * DEGREE
 CERTAIN: Final = 2 * DEGREE
 # They are compared over at most these seconds, so that a turn stays a small angle.

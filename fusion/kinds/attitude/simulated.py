@@ -74,10 +74,6 @@ def _rotations(angles: Array) -> Any:
     return Rotation.from_euler("ZYX", np.c_[90 - heading, -pitch, roll], degrees=True)
 
 
-def _angles(rotations: Any) -> Array:
-    return np.array([rotation.angles((w, x, y, z)) for x, y, z, w in rotations.as_quat().tolist()])
-
-
 class Simulated(Subject):
     """The truth and the answers are roll, pitch and heading."""
 

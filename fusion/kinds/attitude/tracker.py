@@ -53,9 +53,10 @@ RATE_SHARE: Final = 0.001
 # A gyro is distrusted once it has lost the vertical more than this many times within about these seconds.
 MOST_LOSSES: Final = 1.2
 LOSS_MEMORY: Final = 30.0
-# A heading that is put right by this much is a whole loss of north. The same count of those leaves it unknown.
+# A correction of the heading by this much counts as one loss of north. After MOST_LOSSES, north is unknown.
 LOST_NORTH: Final = 45 * DEGREE
-# They are forgotten one at a time, since the filter soon learns a scale and iron that hide wrong axes for minutes.
+# Up to this many are kept, and one is forgotten in each LOSS_MEMORY: a learned scale and iron hide wrong axes for
+# minutes.
 NORTH_LOSSES_KEPT: Final = 20.0
 # An error that is found may have been made by a change of bias these seconds before.
 ONSET: Final = 5.0
@@ -205,7 +206,7 @@ class Tracker:
         self._recover(compasses)
 
     def _recover(self, sources: list[Source]) -> None:
-        """Low confidence confirms itself, so this looks for what only a gyro's error would do."""
+        """A wrong attitude makes sound readings look disturbed, so this looks for what only a gyro's error does."""
         track, belief = self.track, self.belief()
         compasses = [track.compasses[source.name] for source in sources]
         turned_away = [compass.shows_wrong_heading(belief) for compass in compasses]

@@ -17,8 +17,9 @@ from fusion.trust.outliers import GATE
 
 # A stretch of this many of the track's standard deviations shows a material error in its length.
 _LONG_ENOUGH: Final = 12.0
-# Stretches over which the fixes' wander is learned, and how many times that a stretch must be long.
+# Stretches over which the fixes' wander is learned.
 _WANDER_MEMORY: Final = 5.0
+# A stretch must also be this many times as long as the fixes wander meanwhile.
 _BEYOND_WANDER: Final = 8.0
 # Seconds that it lasts at least, so that a late clock or an antenna's swing is a small part of it.
 _SHORTEST: Final = 2.0

@@ -165,7 +165,7 @@ class Driving(ConstantVelocity):
     def _swing(self, belief: Belief, turn: list[float], gap: float, mean: list[float], slopes: Transition) -> None:
         """Adds to the position and the velocity what a turn does to the end of the lever."""
         ahead, left, angle = belief.mean[self.lever], belief.mean[self.lever + 1], self.turn_of(belief, turn)
-        # Each is the lever turned square, times a length with its slope, at a share of the turn.
+        # Both are the lever rotated by 90°, times a length. Each entry is (length, ∂length/∂angle, share of the turn).
         moves = ((2 * math.sin(angle / 2), math.cos(angle / 2), 0.5), (angle / gap, 1 / gap, 1.0))
         for number, (length, growth, share) in enumerate(moves):
             heading = belief.mean[self.heading] + share * angle

@@ -23,7 +23,7 @@ from fusion.trust.shift import JUMP_RUN
 FIRST_WIDTH: Final = 3.0
 # A sensor that was excluded helps to start a track only where the mean squared misfit is within this.
 FORGIVEN_CHI_SQUARE: Final = 4.0
-# Nor do any, once their noise is known, at twenty standard deviations: a track would only learn nonsense from them.
+# No track starts from a misfit of twenty standard deviations, once the noise is known: it would learn nonsense.
 HOPELESS_CHI_SQUARE: Final = 400.0
 # The last tracked speed is disbelieved beyond this multiple of the one that the readings now show.
 MOST_HIDDEN_SPEED: Final = 10.0

@@ -12,8 +12,8 @@ from fusion.kinds.position.sources import Source
 # while the sensors can correct it, and while they cannot.
 MOST_BLUR: Final = 0.5
 MOST_UNCHECKED_BLUR: Final = 0.05
-# Too few ranges must also be straight over the position's spread, to this share of their variance. Beyond that, a
-# linearised filter takes the turning of its own line of sight for information, and grows sure of a wrong place.
+# With too few ranges, what linearising leaves out must also stay below this share of their variance. Beyond that, the
+# filter takes the turning of its own line of sight for information, and grows sure of a wrong place.
 MOST_UNCHECKED_NONLINEARITY: Final = 0.1
 
 

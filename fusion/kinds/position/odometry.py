@@ -27,11 +27,13 @@ _TURN_LASTS: Final = 2.5
 # Seconds for which a standing gyro is averaged, and the least error of that mean in rad/s.
 _REST: Final = 1.0
 _REST_ERROR: Final = 0.002
-# In rad/s: beyond the first, left and right wheels differ by right. No vehicle reaches the second.
+# In a turn faster than this many rad/s, sound left and right wheels differ.
 _STRAIGHT: Final = 0.1
+# No vehicle turns at this many rad/s, so such a gyro is at fault.
 _FASTEST_TURN: Final = 10.0
-# The variance of a bias of which nothing is known, and in rad/s its standard deviation where the gyro reads 0.
+# The variance of a gyro's bias of which nothing is known yet.
 _UNTOUCHED: Final = FIRST_BIAS * FIRST_BIAS
+# The bias's standard deviation in rad/s where a new gyro reads 0.
 _LEAST_BIAS: Final = 0.02
 
 

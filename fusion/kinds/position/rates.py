@@ -122,7 +122,7 @@ class Rates:
             return
         timeout = min([member.timeout for member in self.members if member.name == reading.sensor])
         rate.gap = time - rate.time if time - rate.time < timeout else 0.0
-        # Noise takes back its own changes, and motion does not: minus the product of two in a row is its variance.
+        # Successive changes of white noise have the covariance −σ², and those of a random motion have none.
         reversal = -change * rate.change
         memory = min(max(float(rate.readings), 1.0), _NOISE_MEMORY)
         limit = CLIP * rate.roughness if rate.roughness and rate.readings > SETTLING else math.inf

@@ -27,8 +27,9 @@ from fusion.trust.shift import JUMP_RUN
 
 # Of the lasting error that a misled track had learned, no more is kept than this many times the noise's variance.
 _MOST_LASTING_KEPT: Final = 25.0
-# A fix's error may jump by up to a hundred times its noise. The odds that it was the point that jumped follow.
+# A fix's error may jump by up to a hundred times its noise, which is this many times its variance.
 _LARGEST_JUMP: Final = 1e4
+# The odds that it was the point that jumped, and not the error.
 _POINT_JUMPED: Final = 0.25
 
 

@@ -18,7 +18,7 @@ from fusion.filtering.geodesy import to_geodetic, to_local
 from fusion.kinds.records.intersection import Matrix, Vector, applied, distance, intersect, inverted, weighted_sum
 from fusion.trust import wording
 
-# Two honest, independent sources differ by more standard deviations than this once in 15,000 records, by dimensions.
+# By the number of dimensions: the standard deviations by which two honest sources differ once in 15,000 records.
 AGREEMENT: Final = {1: 4.0, 2: 4.4, 3: 4.7}
 # Records over which a source's movement is averaged: enough to steady it, few enough to follow a change of pace.
 MOVEMENT_MEMORY: Final = 10

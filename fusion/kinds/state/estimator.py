@@ -18,13 +18,13 @@ from fusion.engine.record import SensorReport, SensorStatus, Status
 from fusion.engine.spec import Estimate
 from fusion.engine.stored import Method, Physical
 from fusion.kinds.state.chain import Chain, Pace
+from fusion.kinds.state.diagnosis import Diagnosis
 from fusion.kinds.state.evidence import Evidence, Labels, Reading
 from fusion.kinds.state.health import Health
 from fusion.kinds.state.hindsight import StateHindsight
 from fusion.kinds.state.holders import Holders, Holds
 from fusion.kinds.state.kind import State
 from fusion.kinds.state.learners import Focal, StateLearner, as_focal, as_mass, betting_odds, discounted
-from fusion.kinds.state.panel import Panel
 from fusion.trust.cusum import CEILING, Cusum
 
 # Every subset of eight states. Beyond it the smallest masses become ignorance, which bounds the cost of a reading.
@@ -90,7 +90,7 @@ class StateEstimator(Estimator):
         self.holders = Holders(spec, self.states, self.chain.usual, self.evidence, self.member)
         if len(self.holders.doors) == len(spec.sensors):
             raise ValueError("a door only says when the state may change; add a sensor of the state itself")
-        self.panel = Panel(spec, self.holders, trusts, usual_trust)
+        self.diagnosis = Diagnosis(spec, self.holders, trusts, usual_trust)
         self.state = self._first_belief()
         self.restored()
 
@@ -108,7 +108,7 @@ class StateEstimator(Estimator):
             self.state.health[sensor] = Health(self.chain.usual.tolist())
 
     def restored(self) -> None:
-        self.holders.holds, self.panel.health = self.state.holds, self.state.health
+        self.holders.holds, self.diagnosis.health = self.state.holds, self.state.health
         if self.learner.keeps_masses != (self.state.focal is not None):  # the learner is another
             self._believe(self._carried(0.0)[0].tolist())
 
@@ -176,21 +176,21 @@ class StateEstimator(Estimator):
 
     def _wait(self, time: float) -> None:
         """Judges and learns from the values that were held until now."""
-        holders, panel = self.holders, self.panel
+        holders, diagnosis = self.holders, self.diagnosis
         last, holders.holds.until = holders.holds.until, time
         standing = holders.standing(time)
         holders.remember(standing, time, time - last)
         if not (standing and self.spec.learn):
             return
-        were_sound = panel.sound(time)
-        panel.judge_held(standing, last, time)
-        sound = [sensor for sensor in standing if not panel.health[sensor].is_excluded()]
-        if any(panel.health[sensor].is_excluded() for sensor in were_sound):
+        were_sound = diagnosis.sound(time)
+        diagnosis.judge_held(standing, last, time)
+        sound = [sensor for sensor in standing if not diagnosis.health[sensor].is_excluded()]
+        if any(diagnosis.health[sensor].is_excluded() for sensor in were_sound):
             holders.forget_shares()  # they were learned from it
-        if sound and panel.conflict(time)[0] is None:
+        if sound and diagnosis.conflict(time)[0] is None:
             joint = self._before_held(time, np.array(self.state.probabilities))
             for sensor in sound:
-                joint = joint * panel.tempered(sensor, holders.teaching(sensor, time))
+                joint = joint * diagnosis.tempered(sensor, holders.teaching(sensor, time))
             if joint.sum() > 0:
                 holders.learn(sound, time - last, joint / joint.sum())
 
@@ -201,9 +201,9 @@ class StateEstimator(Estimator):
         if loss:
             self.holders.forget_recalled()
         if self.spec.learn:
-            self.panel.set_opinions(time, self.relaxed(self.panel.opinions(), elapsed, loss))
-            self.panel.judge_polled(time, heard)
-        weighed = [(r.sensor, likelihood, r.trust * self.panel.trust(r.sensor)) for r, likelihood in heard]
+            self.diagnosis.set_opinions(time, self.relaxed(self.diagnosis.opinions(), elapsed, loss))
+            self.diagnosis.judge_polled(time, heard)
+        weighed = [(r.sensor, likelihood, r.trust * self.diagnosis.trust(r.sensor)) for r, likelihood in heard]
         probabilities, focal, state.failure = self._applied(weighed, *self._carried(elapsed, loss))
         state.probabilities, state.focal, state.time = probabilities.tolist(), focal, time
         if self.learns_pace:
@@ -255,7 +255,7 @@ class StateEstimator(Estimator):
         probabilities, focal = self._carried(self._elapsed(time))
         holds = self.state.holds.by_sensor
         held = [
-            (s, self.holders.likelihood(s, time), holds[s].trust * self.panel.trust(s))
+            (s, self.holders.likelihood(s, time), holds[s].trust * self.diagnosis.trust(s))
             for s in self.holders.standing(time)
         ]
         if not held:
@@ -286,12 +286,12 @@ class StateEstimator(Estimator):
         elapsed, doubt, size = self._elapsed(time), self.declared.doubt, len(self.states)
         probabilities, focal, failure = self._with_held(time)
         failure = self.state.failure or failure
-        reason, disputing = (failure, []) if failure else self.panel.conflict(time)
+        reason, disputing = (failure, []) if failure else self.diagnosis.conflict(time)
         lowest = highest = probabilities
         if disputing:
             # Counting readings would let the faster sensor win a dispute that nothing settles.
             beliefs = self.relaxed(np.array([self.state.health[sensor].belief for sensor in disputing]), elapsed)
-            probabilities = np.average(beliefs, axis=0, weights=[self.panel.vote(sensor) for sensor in disputing])
+            probabilities = np.average(beliefs, axis=0, weights=[self.diagnosis.vote(sensor) for sensor in disputing])
             lowest, highest = beliefs.min(axis=0), beliefs.max(axis=0)
         elif focal is not None:
             lowest, highest = np.zeros(size), np.zeros(size)
@@ -306,4 +306,4 @@ class StateEstimator(Estimator):
         return Summary(value, None, Status.OK if reason is None else Status.CONFLICT, reason, named)
 
     def assess(self, sensor: str, time: float) -> SensorReport:
-        return self.panel.report(sensor, time)
+        return self.diagnosis.report(sensor, time)

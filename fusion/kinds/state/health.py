@@ -54,14 +54,14 @@ class Health:
     def vote(self, declared: float) -> float:
         return declared * ERRATIC_VOTE if self.erratic.raised else declared
 
-    def excuse(self, time: float) -> None:
+    def count_agreement(self, time: float) -> None:
         """Counts a held value that contradicts nobody."""
         self.outvoted.weigh(time, -MOST_AGAINST)
         self.disputed = Cusum()
         if not self.outvoted.raised:
             self.retest = None
 
-    def convict(self) -> None:
+    def mark_stuck(self) -> None:
         """It is stuck, whatever its peers say."""
         self.outvoted, self.stuck = Cusum(CEILING, True, self.unchanged_since), True
 

@@ -8,7 +8,7 @@ from typing import Final
 from fusion.kinds.state.evidence import Reading, Switch
 from fusion.kinds.state.schedule import Schedule
 
-# A detector that holds seldom invents. Nothing else tells one's misses from another's false alarms.
+# False alarms are assumed to be rare, since nothing else tells one switch's misses from another's false alarms.
 FIRST_FALSE_ALARM_RATE: Final = 0.02
 # The number of changes that the first rates are worth.
 _HIT_WEIGHT: Final = 5
@@ -102,7 +102,7 @@ class Hold:
         self.false_alarms.add(span * (1 - detectable), self.is_on())
 
     def learned(self, switch: Switch, all_changes: int) -> Switch:
-        """One that hardly ever changes has still missed the changes of all."""
+        """With the learned rates. Its peers' changes count as looks too, or a dead switch would keep its hit rate."""
         looks = min(self.changes, MEMORY)
         false_alarm = self.false_alarms.share(FIRST_FALSE_ALARM_RATE, looks, _FALSE_ALARM_WEIGHT)
         hit = self.hits.share(

@@ -153,7 +153,7 @@ class Holders:
         return [chance / max(likelihood) for chance in likelihood]
 
     def teaching(self, sensor: str, time: float) -> list[float]:
-        """What rates are learned by. A dead switch has seen nothing behind a door, and would teach that others lie."""
+        """The likelihood for learning rates. A dead switch's past is left out, or its peers would seem to err."""
         hold = self.holds.by_sensor[sensor]
         is_alive = hold.recalled.on > 0 or time - hold.since < _ALIVE
         return self.likelihood(sensor, time) if is_alive else self.present_likelihood(sensor)

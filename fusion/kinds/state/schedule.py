@@ -6,8 +6,8 @@ from typing import Final
 
 # Gaps and changes remembered: enough to tell a sensor that is polled at random times.
 _MEMORY: Final = 200
-# A polled sensor's changes follow the same gaps as its repeats. A change that cuts a heartbeat short does so by 1 in
-# the mean of the log, and this is half way.
+# A polled sensor's changes follow the same gaps as its repeats. A change at a random moment within a heartbeat has a
+# mean log gap that is shorter by 1. The threshold is half way between the two.
 _OFF_SCHEDULE: Final = 0.5
 _STANDARD_ERRORS: Final = 2.0  # by which it must be passed, where the gaps are random
 # Independent errors make half of the changes ones that the next reading undoes. Errors that last make few.

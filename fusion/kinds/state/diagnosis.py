@@ -32,7 +32,7 @@ MOST_MISSED: Final = 1200.0
 FALSE_ALARM_MARGIN: Final = 3.0
 
 
-class Panel:
+class Diagnosis:
     """Reads and changes `health`, which is a part of the estimator's state."""
 
     def __init__(self, spec: Estimate, holders: Holders, trusts: Mapping[str, float], usual_trust: float) -> None:
@@ -105,11 +105,11 @@ class Panel:
                     chances = self.tempered(sensor, self.holders.present_likelihood(sensor))
                     self.health[sensor].compare(look * LOOK_PERIOD, chances, self.usual, self.vote(sensor), peers)
                 else:
-                    self.health[sensor].excuse(look * LOOK_PERIOD)
+                    self.health[sensor].count_agreement(look * LOOK_PERIOD)
             self._settle(sound)
         for sensor in standing:
             if self._is_frozen(sensor, time):
-                self.health[sensor].convict()
+                self.health[sensor].mark_stuck()
                 self._settle([sensor])
         self._count_misses([s for s in standing if not self.health[s].is_excluded()], time - last)
 
