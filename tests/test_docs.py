@@ -13,11 +13,14 @@ import pytest
 from typer.testing import CliRunner
 
 from fusion.cli import build_app
+from fusion.runtime.config import load_config
 from support import PATIENCE, eventually
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 TEXT_FILES = {".py", ".js", ".html", ".toml", ".yaml", ".service", ".conf"}
+# The TOML of these is not fusion's configuration, or needs code that the page's own test installs.
+OTHER_TOML = {"telegraf.md", "simulation.md", "adapters.md", "architecture.md", "own-model.md"}
 EXAMPLE = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.DOTALL | re.MULTILINE)
 BLOCK = re.compile(r"^```.*?^```$", re.DOTALL | re.MULTILINE)
 
@@ -40,6 +43,19 @@ def test_examples_run(page, capsys, tmp_path, monkeypatch):
 
 def blocks(page, language):
     return re.findall(f"^```{language}\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if "```toml" in text(page) and page.name not in OTHER_TOML],
+    ids=lambda page: page.name,
+)
+def test_configurations_are_valid(page, tmp_path):
+    for block in blocks(text(page), "toml"):
+        if "[estimates" not in block:
+            block += "[estimates.air.sensors.north]"
+        (tmp_path / "fusion.toml").write_text(block, encoding="utf-8")
+        assert load_config(tmp_path / "fusion.toml").to_engine()
 
 
 def test_the_walkthrough_on_a_real_broker(tmp_path, mosquitto, processes, monkeypatch):
