@@ -116,13 +116,18 @@ def extensions():
 
 
 setup(
-    packages=[*find_packages(include=["fusion", "fusion.*"]), *find_packages("adapters"), "fusion_simulations"],
+    packages=[
+        *find_packages(include=["fusion", "fusion.*"]),
+        *find_packages("adapters"),
+        "fusion.web.static",
+        "fusion_simulations",
+    ],
     package_dir={
         "fusion": "fusion",
         "fusion_adapters": "adapters/fusion_adapters",
         "fusion_simulations": "simulations",
     },
-    package_data={"": ["py.typed", "*.toml", "static/*"]},
+    package_data={"": ["py.typed", "*.toml"], "fusion.web.static": ["*"]},
     ext_modules=extensions(),
     cmdclass={"build_ext": BuildIfPossible},
 )
