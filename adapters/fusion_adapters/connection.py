@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import io
 import logging
 import secrets
 import socket
@@ -36,6 +37,8 @@ PACKET_OVERHEAD: Final = 13
 FILTER_OVERHEAD: Final = 3
 # The range of MQTT 5's subscription identifier.
 LARGEST_LABEL: Final = 2**28 - 1
+# A whole TLS record, since the rest of one would wait unnoticed.
+READ_SIZE: Final = 2**14
 _PUBACK: Final = struct.Struct("!BBH")  # its type, the length of the rest, and the message's number
 # aiomqtt logs a traceback for the answer to a request that was cancelled, as one may be at any stop.
 _QUIET: Final = logging.Logger("aiomqtt", logging.CRITICAL)
@@ -226,6 +229,26 @@ class Connection(aiomqtt.Client):
         if self._awaits_room:
             self._written.clear()
             await self._written.wait()
+
+    def read_more(self) -> None:
+        """Takes in what has already come, with one system call. Paho makes three for each packet."""
+        try:
+            data = self.paho._sock_recv(READ_SIZE)
+        except OSError:  # there is nothing, or the event loop's next read finds the connection closed
+            return
+        buffer = io.BytesIO(data)
+
+        def read(count: int) -> bytes:
+            if part := buffer.read(count):
+                return part
+            raise BlockingIOError
+
+        self.paho._sock_recv = read  # type: ignore[assignment]
+        try:
+            while buffer.tell() < len(data) and self.paho.socket() is not None:
+                self.paho.loop_read()
+        finally:
+            del self.paho._sock_recv
 
     def acknowledge(self, packet: int) -> None:
         """Those that follow each other share one write to the socket."""

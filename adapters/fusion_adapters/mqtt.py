@@ -160,7 +160,7 @@ class MqttSource:
                     inbox.acknowledge_in_turn(acknowledge)
                 count, size = count + 1, size + len(packet.payload)
                 if not arrived and count < READ_MESSAGES and size < READ_BYTES:
-                    client.paho.loop_read()
+                    client.read_more()
 
     async def _subscribe(self, client: Connection, inbox: SourceInbox) -> None:
         subscribed: list[str] = []

@@ -156,7 +156,7 @@ class Core:
             sensors = self.config.estimate_of(output.estimate).sensors.values()
             topics = ", ".join(dict.fromkeys(sensor.topic for sensor in sensors if sensor.topic))
             advice = "check the topics, the fields and the broker's access list"
-            return replace(output, reason=f"no reading has come on {topics}; {advice}") if topics else output
+            return replace(output, reason=f"{NEVER_HEARD} on {topics}; {advice}") if topics else output
         if caveat and isinstance(output, Record) and output.status is not Status.STALE:
             status = Status.DEGRADED if output.status is Status.OK else output.status
             return replace(output, status=status, reason="; ".join(filter(None, [caveat, output.reason])))
