@@ -1,4 +1,4 @@
-"""One estimate's state as strict JSON data, and back. See docs/stored-state.md."""
+"""One estimate's state as strict JSON data, and back. See docs/reference/stored-state.md."""
 
 import math
 from typing import Any
