@@ -18,16 +18,15 @@ from fusion.engine.record import FORGOTTEN, Event, Record
 from fusion.runtime.adapters import Message, Outbox, Unhurried
 from fusion.runtime.config import Config
 from fusion.runtime.config.inputs import is_local
-from fusion.runtime.config.placeholders import subscription
 from fusion.runtime.errors import printable
 from fusion.runtime.journal.inputs import COMMANDS
 from fusion.runtime.journal.links import MOST_UNACKNOWLEDGED
 from fusion.runtime.live.inbox import SourceInbox
 from fusion.runtime.live.outbox import BACKLOG, newest_only
 from fusion.runtime.live.supervision import surely_cancellable
-from fusion.runtime.routing.router import Router
-from fusion.runtime.tally import Tally, log
-from fusion.runtime.topics import unshared, with_overlap
+from fusion.runtime.routing.subscriptions import subscriptions
+from fusion.runtime.tally import log
+from fusion.runtime.topics import with_overlap
 from fusion_adapters.backlog import Backlog, measure_window
 from fusion_adapters.connection import Connection, Limits, connect, tls_context
 from fusion_adapters.copies import Copies, sends_copies
@@ -71,12 +70,12 @@ class MqttSource:
         self.reconfigure(config)
 
     def reconfigure(self, config: Config) -> None:
-        self._topics = [topic for topic in Router(config, Tally()).topics if not is_local(topic)]
+        wanted = subscriptions(config)
+        self._topics = [topic for topic in wanted.topics if not is_local(topic)]
         is_simulated = any(table.get("type", name) == "simulated" for name, table in config.sources.items())
         self._awaited = [topic for topic in self._topics if not (is_simulated and topic.startswith(_SIMULATED))]
         self._overlapping = set(with_overlap(list({*self._topics, *self._commands})))
-        sensors = [sensor for estimate in config.own_estimates().values() for sensor in estimate.inputs().values()]
-        self._shared = {subscription(t) for sensor in sensors for t in sensor.topic_keys().values() if unshared(t) != t}
+        self._shared = wanted.shared
         self._is_journalled = config.state.journal and config.state.folder is not None
         self._delays = self._is_journalled and config.state.write_delay > 0
         self._changed.set()

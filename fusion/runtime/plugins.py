@@ -19,4 +19,9 @@ def load_plugin(group: str, name: str) -> Any:
     """Imports a plug-in only when it is used."""
     if name not in installed(group):
         raise InputError(f"{name!r} is not among the installed {group}; {suggestion(name, installed(group))}")
-    return installed(group)[name].load()
+    return _loaded(installed(group)[name].value)
+
+
+@cache
+def _loaded(reference: str) -> Any:
+    return EntryPoint("", reference, "").load()

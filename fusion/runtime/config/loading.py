@@ -1,10 +1,12 @@
 """Reads TOML into a model, with errors that name the file, the key and the fix."""
 
 import codecs
+import contextlib
 import json
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Final, TypeVar
 
@@ -18,6 +20,9 @@ Model = TypeVar("Model", bound=BaseModel)
 
 # Ten thousand estimates take about 3 MB.
 LARGEST_FILE: Final = 32 * 2**20
+_ESTIMATE: Final = re.compile(r"^\[estimates\.[^.\n]+\]", re.MULTILINE)
+# The estimates that are parsed at a time, in about a megabyte.
+_PIECE: Final = 200
 _MOST_ERRORS_SHOWN: Final = 10
 _PLAIN_WORDS: Final = {
     "missing": "this key is needed; add it",
@@ -71,9 +76,26 @@ def read_text(path: Path) -> str:
 def read_toml(path: Path) -> dict[str, Any]:
     text = read_text(path)
     try:
-        return tomllib.loads(text)
+        return _parsed(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path}: not valid TOML: {error}{_culprit(text, str(error))}") from None
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    """The parser holds three times its result until it ends, so it is given a long file in pieces."""
+    starts = [found.start() for found in _ESTIMATE.finditer(text)][_PIECE::_PIECE]
+    table: dict[str, Any] = {}
+    estimates: dict[str, Any] = {}
+    with contextlib.suppress(tomllib.TOMLDecodeError, AttributeError):
+        for start, end in pairwise([0, *starts, len(text)] if starts else []):
+            piece = tomllib.loads(text[start:end])
+            own = piece.pop("estimates", {})
+            if any(key in table for key in piece) or any(name in estimates for name in own.keys()):  # noqa: SIM118
+                break
+            table, estimates = table | piece, estimates | own
+            if end == len(text):
+                return table | {"estimates": estimates}
+    return tomllib.loads(text)  # which also words any error, and knows a table that goes on in another piece
 
 
 def _culprit(text: str, problem: str) -> str:

@@ -17,6 +17,8 @@ def filled(text: str, values: Mapping[str, str]) -> str:
 
 def subscription(topic: str) -> str:
     """The MQTT filter that hears every topic of this form."""
+    if "{" not in topic:
+        return topic
     return "/".join("+" if _PLACEHOLDER.search(level) else level for level in topic.split("/"))
 
 

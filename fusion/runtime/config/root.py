@@ -1,14 +1,24 @@
 """The whole configuration file."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeAlias
 
-from pydantic import Field, ModelWrapValidatorHandler, PlainValidator, PrivateAttr, ValidationInfo, model_validator
+from pydantic import (
+    Field,
+    ModelWrapValidatorHandler,
+    PlainValidator,
+    PrivateAttr,
+    ValidationInfo,
+    WrapValidator,
+    model_validator,
+)
 
 from fusion.engine.fleet import fleet_of, is_in_shard
 from fusion.engine.spec import Estimate
+from fusion.runtime.config.alike import patterns, shared, with_patterns
 from fusion.runtime.config.estimate import EstimateConfig
 from fusion.runtime.config.fields import Section, TopicName
 from fusion.runtime.config.fleet import Shard
@@ -17,19 +27,21 @@ from fusion.runtime.config.mqtt import MqttConfig
 from fusion.runtime.config.operation import HealthConfig, LimitsConfig, StateConfig
 from fusion.runtime.config.wiring import leaders, linked, refuse_loops, refuse_shared_names
 
+_Estimates: TypeAlias = Mapping[TopicName, Annotated[EstimateConfig, PlainValidator(estimate_of_its_kind)]]
+
 
 class Config(Section):
     """A table under `sources` or `sinks` goes to the adapter that its `type`, or else its name, picks."""
 
     mqtt: MqttConfig = Field(default_factory=MqttConfig)
-    estimates: Mapping[TopicName, Annotated[EstimateConfig, PlainValidator(estimate_of_its_kind)]] = Field(min_length=1)
+    estimates: Annotated[_Estimates, Field(min_length=1), WrapValidator(shared)]
     shard: Shard | None = None
     sources: Mapping[str, Mapping[str, Any]] = {}
     sinks: Mapping[str, Mapping[str, Any]] = {}
     state: StateConfig = Field(default_factory=StateConfig)
     limits: LimitsConfig = Field(default_factory=LimitsConfig)
     health: HealthConfig | None = None
-    _written: Any = PrivateAttr(None)
+    _written: str = PrivateAttr("null")  # the estimates as JSON, a tenth of the size of their tables
     _leaders: dict[str, str] = PrivateAttr({})
     _folder: Path = PrivateAttr(Path())
 
@@ -38,7 +50,7 @@ class Config(Section):
     def _keep_as_written(cls, table: Any, handler: ModelWrapValidatorHandler[Self], info: ValidationInfo) -> Self:
         config = handler(table)
         if isinstance(table, Mapping):
-            config._written = table["estimates"]
+            config._written = json.dumps(table["estimates"], default=str)
             config._folder = (info.context or {}).get("folder", Path())
         return config
 
@@ -48,15 +60,18 @@ class Config(Section):
 
     def declarations(self) -> dict[str, Any]:
         """All that decides the records, and nothing of the broker, as a table that gives this configuration again."""
-        return {
-            "estimates": self._written,
-            "limits": {"backlog": self.limits.backlog},
-            "shard": self.shard,
-            "mqtt": {"prefix": self.mqtt.prefix},
-        }
+        table: dict[str, Any] = json.loads(self.declarations_text())
+        return table | {"shard": self.shard}
+
+    def declarations_text(self) -> str:
+        """As `json.dumps` writes them."""
+        rest = {"limits": {"backlog": self.limits.backlog}, "shard": self.shard, "mqtt": {"prefix": self.mqtt.prefix}}
+        return f'{{"estimates": {self._written}, {json.dumps(rest)[1:]}'
 
     def to_engine(self) -> dict[str, Estimate]:
-        specs = {name: estimate.to_engine() for name, estimate in self.own_estimates().items()}
+        own = patterns(self.own_estimates())
+        made = {key: estimate.to_engine() for key, estimate in {id(each): each for each in own.values()}.items()}
+        specs = {name: made[id(estimate)] for name, estimate in own.items()}
         for name, spec in specs.items():
             if spec.fleet is not None:
                 part = self.own_part() if self._is_divided(name) else (0, 1)
@@ -69,9 +84,11 @@ class Config(Section):
         index, count = self.shard or (0, 1)
         return index % count, count
 
-    def own_estimates(self) -> dict[str, EstimateConfig]:
+    def own_estimates(self) -> Mapping[str, EstimateConfig]:
         """This shard's. Every shard has each fleet that is divided, and a part of its members."""
-        return {name: e for name, e in self.estimates.items() if self._is_divided(name) or self.owns(name)}
+        every = patterns(self.estimates).items()
+        own = {name: e for name, e in every if self.shard is None or self._is_divided(name) or self.owns(name)}
+        return with_patterns(self.estimates, own)
 
     def owns(self, name: str) -> bool:
         """Whether an estimate or a member of a fleet is this shard's."""
@@ -82,7 +99,7 @@ class Config(Section):
         return is_in_shard(self._leaders.get(entry, entry) + key, self.own_part())
 
     def _is_divided(self, entry: str) -> bool:
-        leader = self.estimates.get(self._leaders.get(entry, entry))
+        leader = patterns(self.estimates).get(self._leaders.get(entry, entry))
         return leader is not None and bool(leader.placeholders())
 
     def estimate_of(self, name: str) -> EstimateConfig:
@@ -92,6 +109,10 @@ class Config(Section):
     def find_estimate(self, name: str) -> EstimateConfig | None:
         return self.estimates.get(name if name in self.estimates else fleet_of(name, self.estimates) or name)
 
+    def lateness_of(self, name: str) -> float:
+        alike = patterns(self.estimates)
+        return alike[name if name in alike else fleet_of(name, alike) or name].lateness
+
     def topic_of(self, estimate: str) -> str:
         return f"{self.mqtt.prefix}/estimates/{estimate}"
 
@@ -100,8 +121,9 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _is_well_wired(self) -> Self:
-        self.__dict__["estimates"] = linked(self.estimates)  # the model is frozen
-        self._leaders = leaders(self.estimates)
-        refuse_shared_names(self.estimates)
+        alike = linked(patterns(self.estimates))
+        self.__dict__["estimates"] = with_patterns(self.estimates, alike)  # the model is frozen
+        self._leaders = leaders(alike)
+        refuse_shared_names(alike)
         refuse_loops(self.estimates, self.mqtt.prefix)
         return self

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from fusion.engine.fleet import fleet_of
+from fusion.runtime.config.alike import patterns, topics_of
 from fusion.runtime.config.estimate import EstimateConfig
 from fusion.runtime.config.fields import KeyedError
 from fusion.runtime.config.placeholders import subscription
@@ -11,18 +12,21 @@ from fusion.runtime.topics import TopicIndex
 
 
 def _uses(estimates: Mapping[str, EstimateConfig]) -> dict[str, list[str]]:
-    return {name: [used for used in estimate.uses() if used in estimates] for name, estimate in estimates.items()}
+    """Of those that are derived."""
+    named = ((name, estimate.uses()) for name, estimate in estimates.items())
+    return {name: [used for used in uses if used in estimates] for name, uses in named if uses}
 
 
 def linked(estimates: Mapping[str, EstimateConfig]) -> dict[str, EstimateConfig]:
+    uses = _uses(estimates)
     try:
-        order = list(TopologicalSorter(_uses(estimates)).static_order())
+        order = list(TopologicalSorter(uses).static_order())
     except CycleError as error:
         cycle: list[str] = error.args[1][::-1]
         message = f"this is a cycle: {cycle[0]} uses {', which uses '.join(cycle[1:])}; take one of them out"
         raise KeyedError(message, "estimates", cycle[0], "formula") from None
     done = dict(estimates)
-    for name in order:
+    for name in [*(name for name in estimates if name not in uses), *filter(uses.__contains__, order)]:
         done[name] = done[name].linked(name, done)
     return done
 
@@ -38,7 +42,7 @@ def leaders(estimates: Mapping[str, EstimateConfig]) -> dict[str, str]:
         if used:
             group = set[str]().union(*(groups.get(member, {member}) for member in (name, *used)))
             groups |= dict.fromkeys(group, group)
-    ranks = {name: (bool(uses[name]), bool(estimates[name].placeholders()), name) for name in groups}
+    ranks = {name: (bool(uses.get(name)), bool(estimates[name].placeholders()), name) for name in groups}
     return {name: min(group, key=ranks.__getitem__) for name, group in groups.items()}
 
 
@@ -50,21 +54,23 @@ def refuse_shared_names(estimates: Mapping[str, EstimateConfig]) -> None:
             raise KeyedError(f"the fleet {fleet!r} names its members like this; rename one of them", "estimates", name)
 
 
-def refuse_loops(estimates: Mapping[str, EstimateConfig], prefix: str) -> None:
+def refuse_loops(declared: Mapping[str, EstimateConfig], prefix: str) -> None:
+    estimates = patterns(declared)
     listeners: TopicIndex[tuple[str, str]] = TopicIndex()
-    for name, estimate in estimates.items():
-        for sensor_name, sensor in estimate.inputs().items():
-            if sensor.topic is not None:
-                listeners.add(subscription(sensor.topic), (name, sensor_name))
-    # For each estimate: those that hear it, and through which sensor.
+    for name in estimates:
+        for sensor_name, topic in topics_of(declared, name).items():
+            if topic is not None and (topic.startswith(prefix) or any(mark in topic for mark in "+#{")):
+                listeners.add(subscription(topic), (name, sensor_name))
+    # For each estimate that is heard: those that hear it, and through which sensor.
     feeds = {
-        name: dict(listeners.overlapping(f"{prefix}/estimates/{name}" + "/+" * len(estimate.placeholders())))
+        name: dict(hearers)
         for name, estimate in estimates.items()
+        if (hearers := listeners.overlapping(f"{prefix}/estimates/{name}" + "/+" * len(estimate.placeholders())))
     }
     graph = {name: [*hearers] for name, hearers in feeds.items()}
     for name, used in _uses(estimates).items():
         for source in used:
-            graph[source].append(name)
+            graph.setdefault(source, []).append(name)
     try:
         TopologicalSorter(graph).prepare()
     except CycleError as error:

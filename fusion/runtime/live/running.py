@@ -68,7 +68,7 @@ class RunningAdapters:
                     adapter = load_plugin(f"fusion.{role}s", str(options.pop("type", name)))(options, config)
                 except ValueError as error:
                     raise InputError(f"{role}s.{name}: {error}") from None
-                estimates = None if hasattr(adapter, "reconfigure") else config.declarations()
+                estimates = None if hasattr(adapter, "reconfigure") else config.declarations_text()
                 slots[role, name] = Slot(adapter, (table, config.mqtt, estimates))
             slots.update({(role, name): Slot(adapter, None) for name, adapter in self._given[role].items()})
         if config.health is not None:

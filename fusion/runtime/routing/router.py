@@ -1,27 +1,31 @@
 """Turns messages and logged samples into observations, as the configuration says."""
 
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Final
 
 from fusion.engine.fleet import key_objection
 from fusion.engine.observation import Observation
 from fusion.runtime.adapters import Decoder, Message, Sample
 from fusion.runtime.config import Config
+from fusion.runtime.config.alike import input_of, patterns, topics_of
 from fusion.runtime.config.estimate import SensorConfig
-from fusion.runtime.config.placeholders import ColumnPattern, TopicPattern, filled, subscription
+from fusion.runtime.config.placeholders import ColumnPattern, TopicPattern, filled
 from fusion.runtime.plugins import load_plugin
 from fusion.runtime.routing.stated_units import StatedUnits
+from fusion.runtime.routing.subscriptions import in_no_group, subscriptions
 from fusion.runtime.tally import Tally
-from fusion.runtime.topics import TopicIndex, unshared, without_covered
 from fusion.runtime.units import Conversion, conversion
 
 # Joins the names of the columns that make up one reading, such as x and y.
 COLUMN_JOINER: Final = "\x1f"
 # Keys that a full fleet turns away need decoders too, and should not push out those of its members.
 DECODERS_PER_PLACE: Final = 2
+# A listener takes 2.5 kB, and a fraction of a message's cost to make again if it remembers nothing.
+MOST_BLANK_LISTENERS: Final = 1_000
 # Names in a log whose routes are remembered: ten for each member of the largest fleet.
 MOST_NAMES_KEPT: Final = 100_000
 # What the units that were heard are saved under, beside the decoders' states.
@@ -39,23 +43,23 @@ class Route:
     units: Conversion
 
 
-def _in_no_group(sensor: SensorConfig) -> SensorConfig:
-    """A shared subscription deals a topic's messages out among its group, but an estimate needs them all."""
-    shared = {key: unshared(topic) for key, topic in sensor.topic_keys().items() if unshared(topic) != topic}
-    return sensor.model_copy(update=shared) if shared else sensor
-
-
 class _Listener:
     """A sensor's decoders, by estimate: its one, or in a fleet one for each of the keys that were heard last."""
 
     def __init__(self, route: Route, keys: Sequence[str], most: int) -> None:
         self.route, self.keys, self._most = route, keys, most
         self._format = load_plugin("fusion.formats", route.config.format)
-        decoder: Decoder = self._format(route.config)
-        self.topics = list(decoder.topics)
         self.decoders: OrderedDict[str, tuple[Route, Decoder]] = OrderedDict()
         if not keys:
-            self.decoders[route.estimate] = route, decoder
+            self.decoders[route.estimate] = route, self._format(route.config)
+        self._starts_blank = not keys and self._has_empty_state()
+
+    def _has_empty_state(self) -> bool:
+        return getattr(self.decoders[self.route.estimate][1], "state", None) == {}
+
+    def is_blank(self) -> bool:
+        """Whether a new one would be just the same."""
+        return self._starts_blank and self._has_empty_state()
 
     def values_of(self, estimate: str) -> dict[str, str]:
         return dict(zip(self.keys, estimate[len(self.route.estimate) + 1 :].split("/"), strict=False))
@@ -77,38 +81,54 @@ class _Listener:
 
 
 class Router:
-    """`topics` are the filters to subscribe to. `by_column` has the routes that are not a fleet's."""
+    """`topics` are the filters to subscribe to."""
 
     def __init__(self, config: Config, tally: Tally) -> None:
         self.tally = tally
-        self.by_column: dict[str, list[Route]] = {}
-        self._config = config
+        self._config, self._estimates = config, config.own_estimates()
         self._stated = StatedUnits(config, tally)
-        self._listeners: list[_Listener] = []
-        self._index: TopicIndex[tuple[int, TopicPattern | None]] = TopicIndex()
-        self._fleet_columns: list[tuple[tuple[str, ...], ColumnPattern, Route, Sequence[str]]] = []
+        heard = subscriptions(config)
+        self.topics, self._index = heard.topics, heard.index
+        self._listeners: dict[tuple[str, str], _Listener] = {}  # each is made when it is first needed
+        self._most_listeners = MOST_BLANK_LISTENERS
         self._found_topics: dict[str, list[tuple[Route, Decoder]]] = {}  # those that no fleet hears
         self._found_columns: dict[str, Sequence[Route]] = {}
-        for estimate_name, estimate in config.own_estimates().items():
-            keys = estimate.placeholders()
-            for name, sensor in estimate.inputs().items():
-                route = Route(
-                    estimate_name, name, _in_no_group(sensor), estimate.engine_unit(name), estimate.units(name)
-                )
-                columns = estimate.columns(name)
-                if keys:
-                    self._fleet_columns.append((columns, ColumnPattern(COLUMN_JOINER.join(columns)), route, keys))
-                else:
-                    self.by_column.setdefault(COLUMN_JOINER.join(columns), []).append(route)
-                if sensor.topic is not None:
-                    self._listen(_Listener(route, keys, DECODERS_PER_PLACE * estimate.fleet.limit))
-        self._spelled_out = {topic: None for listener in self._listeners for topic in listener.topics}
-        self.topics = without_covered(map(subscription, self._spelled_out))
 
-    def _listen(self, listener: _Listener) -> None:
-        for topic in listener.topics:
-            self._index.add(subscription(topic), (len(self._listeners), TopicPattern(topic) if listener.keys else None))
-        self._listeners.append(listener)
+    def _route(self, name: str, sensor: str) -> Route:
+        estimate, own = patterns(self._estimates)[name], in_no_group(input_of(self._estimates, name, sensor))
+        return Route(name, sensor, own, estimate.engine_unit(sensor), estimate.units(sensor))
+
+    def _columns(self, of_fleets: bool) -> Iterator[tuple[tuple[str, ...], Route, Sequence[str]]]:
+        for name, estimate in patterns(self._estimates).items():
+            keys = estimate.placeholders()
+            for sensor in estimate.inputs() if bool(keys) == of_fleets else ():
+                yield estimate.columns(sensor), self._route(name, sensor), keys
+
+    @cached_property
+    def by_column(self) -> dict[str, list[Route]]:
+        """The routes that are not a fleet's."""
+        routes: dict[str, list[Route]] = {}
+        for columns, route, _ in self._columns(of_fleets=False):
+            routes.setdefault(COLUMN_JOINER.join(columns), []).append(route)
+        return routes
+
+    @cached_property
+    def _fleet_columns(self) -> list[tuple[tuple[str, ...], ColumnPattern, Route, Sequence[str]]]:
+        found = self._columns(of_fleets=True)
+        return [(columns, ColumnPattern(COLUMN_JOINER.join(columns)), route, keys) for columns, route, keys in found]
+
+    def _listener(self, name: str, sensor: str) -> _Listener:
+        if (name, sensor) not in self._listeners:
+            estimate = patterns(self._estimates)[name]
+            most = DECODERS_PER_PLACE * estimate.fleet.limit
+            self._listeners[name, sensor] = _Listener(self._route(name, sensor), estimate.placeholders(), most)
+        return self._listeners[name, sensor]
+
+    def _make_room(self) -> None:
+        if len(self._listeners) > self._most_listeners:
+            self._listeners = {key: listener for key, listener in self._listeners.items() if not listener.is_blank()}
+            self._most_listeners = len(self._listeners) + MOST_BLANK_LISTENERS
+            self._found_topics.clear()
 
     def from_message(self, message: Message) -> list[Observation]:
         observations = []
@@ -132,16 +152,17 @@ class Router:
         return observations
 
     def _routes_of_topic(self, topic: str) -> list[tuple[Route, Decoder]]:
-        # By listener, so that one whose filters overlap hears a message once.
-        hearers: dict[tuple[int, str], tuple[Route, Decoder]] = {}
+        self._make_room()
+        # By sensor, so that one whose filters overlap hears a message once.
+        hearers: dict[tuple[str, str], tuple[Route, Decoder]] = {}
         matches = self._index.matching(topic)
-        for number, pattern in matches:
-            listener = self._listeners[number]
-            for estimate in [listener.route.estimate] if pattern is None else self._members(listener, pattern, topic):
-                hearers[number, estimate] = listener.decoder(estimate)
+        for name, sensor, pattern in matches:
+            listener = self._listener(name, sensor)
+            for estimate in [name] if pattern is None else self._members(listener, pattern, topic):
+                hearers[estimate, sensor] = listener.decoder(estimate)
         found = list(hearers.values())
         # Topics under a wildcard may never repeat, so only those that the configuration spells out are remembered.
-        if topic in self._spelled_out and all(pattern is None for _, pattern in matches):
+        if topic in self._index.exact and all(pattern is None for *_, pattern in matches):
             self._found_topics[topic] = found
         return found
 
@@ -237,9 +258,9 @@ class Router:
     def save(self) -> list[Any]:
         """What the decoders remember, as JSON data."""
         saved = []
-        for listener in self._listeners:
+        for _, listener in sorted(self._listeners.items()):
             states = [[name, getattr(decoder, "state", None)] for name, (_, decoder) in listener.decoders.items()]
-            if listener.keys or states[0][1] is not None:
+            if states and (listener.keys or states[0][1] is not None) and not listener.is_blank():
                 saved.append([listener.identity(), deepcopy(states)])
         if self._stated.usual:
             saved.append([list(_UNITS_HEARD), list(map(list, self._stated.usual.items()))])
@@ -248,9 +269,14 @@ class Router:
     def load(self, saved: Sequence[Any]) -> None:
         """Takes over what `save` gave, for each sensor that still has the same topic and format."""
         states = {tuple(identity): held for identity, held in saved}
-        self._stated.usual = dict(states.get(_UNITS_HEARD, ()))
-        for listener in self._listeners:
-            for estimate, state in states.get(tuple(listener.identity()), ()):
+        self._stated.usual = dict(states.pop(_UNITS_HEARD, ()))
+        for identity, held in states.items():
+            name, sensor = identity[:2]
+            if name not in self._estimates or topics_of(self._estimates, name).get(sensor) is None:
+                continue
+            self._make_room()
+            listener = self._listener(name, sensor)
+            for estimate, state in held if tuple(listener.identity()) == identity else ():
                 if self._config.owns(estimate):
                     decoder: Any = listener.decoder(estimate)[1]
                     if state is not None:

@@ -4,6 +4,7 @@ import logging
 from typing import Final
 
 from fusion.runtime.config import Config
+from fusion.runtime.config.alike import patterns
 from fusion.runtime.config.estimate import SensorConfig
 from fusion.runtime.errors import InputError
 from fusion.runtime.tally import Tally
@@ -21,7 +22,7 @@ class StatedUnits:
 
     def __init__(self, config: Config, tally: Tally) -> None:
         self.usual: dict[str, str] = {}
-        self._estimates, self._tally = config.estimates, tally
+        self._estimates, self._tally = patterns(config.estimates), tally
         self._warned: set[tuple[str, str]] = set()  # one member stands for its fleet
 
     def conversion(self, estimate: str, name: str, sensor: SensorConfig, stated: str, wanted: str | None) -> Conversion:

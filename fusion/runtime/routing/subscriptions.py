@@ -1,0 +1,45 @@
+"""Which sensors hear which topics."""
+
+from collections.abc import Mapping
+from typing import TypeAlias
+
+from fusion.runtime.config import Config
+from fusion.runtime.config.alike import made_once, patterns, topics_of, with_topic
+from fusion.runtime.config.estimate import EstimateConfig, SensorConfig
+from fusion.runtime.config.placeholders import TopicPattern, subscription
+from fusion.runtime.plugins import load_plugin
+from fusion.runtime.topics import TopicIndex, unshared, without_covered
+
+# An estimate, its sensor, and in a fleet the way from a topic to a member.
+Hearer: TypeAlias = tuple[str, str, TopicPattern | None]
+
+
+def in_no_group(sensor: SensorConfig) -> SensorConfig:
+    """A shared subscription deals a topic's messages out among its group, but an estimate needs them all."""
+    shared = {key: unshared(topic) for key, topic in sensor.topic_keys().items() if unshared(topic) != topic}
+    return sensor.model_copy(update=shared) if shared else sensor
+
+
+class Subscriptions:
+    """`topics` are the filters to subscribe to. `shared` are those that were written with a group."""
+
+    def __init__(self, estimates: Mapping[str, EstimateConfig]) -> None:
+        self.index: TopicIndex[Hearer] = TopicIndex()
+        self.shared: set[str] = set()
+        filters = []
+        for name, estimate in patterns(estimates).items():
+            is_fleet, inputs = bool(estimate.placeholders()), estimate.inputs()
+            for key, own in topics_of(estimates, name).items():
+                written = with_topic(inputs[key], own)
+                sensor = in_no_group(written)
+                if sensor is not written:
+                    self.shared |= {subscription(t) for t in written.topic_keys().values() if unshared(t) != t}
+                for topic in () if own is None else load_plugin("fusion.formats", sensor.format)(sensor).topics:
+                    filters.append(subscription(topic))
+                    self.index.add(filters[-1], (name, key, TopicPattern(topic) if is_fleet else None))
+        self.topics = without_covered(filters)
+
+
+def subscriptions(config: Config) -> Subscriptions:
+    """This shard's. They may be shared, and must not be changed."""
+    return made_once(config.estimates, (Subscriptions, config.shard), lambda: Subscriptions(config.own_estimates()))
