@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fusion.engine import manager
 
-BENCHMARKS = ("replay", "frames", "position", "attitude", "live", "late", "joining", "wear", "scaling")
+BENCHMARKS = ("replay", "frames", "position", "attitude", "live", "late", "joining", "wear", "scaling", "size")
 
 if __name__ == "__main__":
     chosen = sys.argv[1:] or BENCHMARKS

@@ -31,7 +31,7 @@ def declarations(spec: Estimate) -> dict[str, Any]:
 
 def change_between(old: Mapping[str, Any], new: Mapping[str, Any], spec: Estimate) -> Change | None:
     """A kind `outlives_settings` if its sensors and belief mean the same under any, as long as the unit stays."""
-    if _is_same(old, new):
+    if old == new or _is_same(old, new):
         return None
     before, after = old["whole"]["sensors"], new["whole"]["sensors"]
     recalibrated = [

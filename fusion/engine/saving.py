@@ -5,12 +5,18 @@ from typing import Any
 
 from fusion.engine.channel import Channel
 from fusion.engine.declarations import Change
+from fusion.engine.estimator import Estimator
 from fusion.engine.record import Output, SensorStatus, Status
 from fusion.engine.stored import ENGINE
 from fusion.engine.timeline import Instant, Timeline
 
 
 def save_channel(channel: Channel) -> dict[str, Any]:
+    return {**channel.estimator.save(), "told": told_of(channel), "timeline": _save_timeline(channel.timeline)}
+
+
+def told_of(channel: Channel) -> dict[str, Any]:
+    """What no rollback takes back."""
     told = {
         "until": ENGINE.encode(channel.told_until),
         "status": None if channel.told_status is None else channel.told_status.value,
@@ -27,17 +33,39 @@ def save_channel(channel: Channel) -> dict[str, Any]:
         told["gathering"] = ENGINE.encode(
             [gathering.cell, gathering.count, gathering.awaited, gathering.held, gathering.due]
         )
-    return {**channel.estimator.save(), "told": told, "timeline": _save_timeline(channel.timeline)}
+    return told
 
 
 def load_channel(channel: Channel, saved: dict[str, Any], change: Change | None, out: list[Output]) -> None:
     """Raises for data that it cannot read. A belief that reads but is of no use is restarted."""
     if change is not None and not change.keeps_method:
         saved = saved | {"method": None}
-    is_unchanged = channel.estimator.load(saved) and change is None
+    is_exact = channel.estimator.load(saved)
+    if is_exact and saved.get("rewound"):
+        _catch_up(channel.estimator, saved)
+    is_unchanged = is_exact and change is None
     _load_timeline(channel.timeline, saved["timeline"], revisable=is_unchanged)
-    told = saved["told"]
-    channel.told_until, channel.due, shown = ENGINE.decode([told["until"], told["due"], told["shown"]])
+    adopt_told(channel, saved["told"], change, is_unchanged)
+    shown = saved["told"]["shown"]
+    if shown is not None:
+        if not is_unchanged:
+            # A shorter timeout may have passed already, so the statuses are looked at again.
+            shown = channel.due = channel.told_until
+        try:
+            channel.latest = channel.record(shown)
+        except Exception as error:
+            channel.restart(error, shown, out)
+
+
+def _catch_up(estimator: Estimator, saved: dict[str, Any]) -> None:
+    estimator.load(saved | saved["timeline"]["before"])
+    for readings in ENGINE.decode(saved["timeline"]["instants"]):
+        known = [reading for reading in readings if reading.sensor in estimator.member]
+        estimator.update(max([reading.time for reading in readings]), known)
+
+
+def adopt_told(channel: Channel, told: dict[str, Any], change: Change | None, is_unchanged: bool) -> None:
+    channel.told_until, channel.due = ENGINE.decode([told["until"], told["due"]])
     channel.is_calm = False
     channel.told_status = None if told["status"] is None else Status(told["status"])
     channel.told_sensors = {
@@ -60,33 +88,20 @@ def load_channel(channel: Channel, saved: dict[str, Any], change: Change | None,
         for sensor, status in channel.told_sensors.items():
             if status is SensorStatus.STALE:
                 channel.lapse(sensor)
-    if shown is not None:
-        if not is_unchanged:
-            # A shorter timeout may have passed already, so the statuses are looked at again.
-            shown = channel.due = channel.told_until
-        try:
-            channel.latest = channel.record(shown)
-        except Exception as error:
-            channel.restart(error, shown, out)
 
 
-def heard(saved: dict[str, Any]) -> float:
-    """The time of a saved channel's newest reading."""
-    return float(ENGINE.decode(saved["timeline"]["newest"]))
-
-
-def last_told(saved: dict[str, Any]) -> tuple[float, str | None]:
-    return ENGINE.decode(saved["told"]["until"]), saved["told"]["status"]
+def bounds(timeline: Timeline) -> dict[str, Any]:
+    """The ends of what a rollback needs."""
+    keep = timeline.first_needed()
+    closed = timeline.instants[keep - 1].time if keep else timeline.closed
+    return {"newest": ENGINE.encode(timeline.newest), "closed": ENGINE.encode(closed)}
 
 
 def _save_timeline(timeline: Timeline) -> dict[str, Any]:
-    """What a rollback needs."""
-    keep = timeline.first_needed()
-    open_instants = timeline.instants[keep:]
+    open_instants = timeline.instants[timeline.first_needed() :]
     before = open_instants[0].before if open_instants else None
     return {
-        "newest": ENGINE.encode(timeline.newest),
-        "closed": ENGINE.encode(timeline.instants[keep - 1].time if keep else timeline.closed),
+        **bounds(timeline),
         "before": None if before is None else timeline.estimator.write(before),
         "unrevised": ENGINE.encode(timeline.unrevised),
         "instants": [ENGINE.encode(instant.readings) for instant in open_instants],

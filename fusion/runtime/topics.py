@@ -23,10 +23,10 @@ def unshared(pattern: str) -> str:
 
 
 class TopicIndex(Generic[Item]):
-    """Filters with no wildcard are in a table, which is a tenth of the size of a tree."""
+    """Filters with no wildcard are in a table, which is a third of the size of a tree."""
 
     def __init__(self) -> None:
-        self.exact: dict[str, tuple[Item, ...]] = {}
+        self.exact: dict[str, list[Item]] = {}
         self._wild: _Tree[Item] = _Tree()
         self._exact_tree: _Tree[Item] | None = None  # made only if a wildcard must be compared with them
 
@@ -34,7 +34,8 @@ class TopicIndex(Generic[Item]):
         if _is_wild(pattern):
             self._wild.add(pattern, item)
         else:
-            self.exact[pattern], self._exact_tree = (*self.exact.get(pattern, ()), item), None
+            self.exact.setdefault(pattern, []).append(item)
+            self._exact_tree = None
 
     def matching(self, topic: str) -> list[Item]:
         """The items whose filter matches a topic. Given a filter, those whose filter matches all that it does."""

@@ -72,7 +72,7 @@ def test_revised_instants_do_not_pile_up_their_checkpoints():
     for time in range(60):
         fused.observe(Observation("a", 20.0, time))
         fused.observe(Observation("b", 20.0, time))
-    assert sum(instant.before is not None for instant in fused._channels["x"].timeline.instants) <= 3
+    assert sum(instant.before is not None for instant in fused._roster.channel("x").timeline.instants) <= 3
 
 
 def test_replay_gives_an_estimate_the_same_records_whatever_runs_beside_it():

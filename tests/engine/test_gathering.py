@@ -103,4 +103,4 @@ def test_few_checkpoints_are_held(period, late, most):
     manager = BeliefManager(declared())
     for number in range(200):
         manager.observe(Observation("abc"[number % 3], 20.0, number * period - late * (number % 3 == 2)))
-        assert sum(instant.before is not None for instant in manager._channels["x"].timeline.instants) <= most
+        assert sum(instant.before is not None for instant in manager._roster.channel("x").timeline.instants) <= most

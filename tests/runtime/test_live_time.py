@@ -151,8 +151,8 @@ def test_a_device_that_is_ahead_does_not_move_the_hosts_time_at_a_restart(past, 
     core, heard, back = new_core(), [], NOW + 2 * HOUR
     hear(core, "a", NOW, NOW - 0.25)
     if past != "never heard":
-        saved = core.save()
-        core.load(saved | {"clocks": saved["clocks"] | {"air.b": [NOW, True, True]}})
+        known = {"believed": NOW - 0.25, "offset": 0.0, "is_known": True}
+        core.load(core.save() | {"clocks": {"air.a": known, "air.b": [NOW, True, True]}})
     core.apply(LinkChange("mqtt", "stopped", NOW))
     core.apply(LinkChange("mqtt", "catching up", back))
     core.hear = heard.extend

@@ -18,7 +18,7 @@ from pydantic import (
 
 from fusion.engine.fleet import fleet_of, is_in_shard
 from fusion.engine.spec import Estimate
-from fusion.runtime.config.alike import patterns, shared, with_patterns
+from fusion.runtime.config.alike import AlikeEstimates, patterns, shared, with_patterns
 from fusion.runtime.config.estimate import EstimateConfig
 from fusion.runtime.config.fields import Section, TopicName
 from fusion.runtime.config.fleet import Shard
@@ -41,7 +41,7 @@ class Config(Section):
     state: StateConfig = Field(default_factory=StateConfig)
     limits: LimitsConfig = Field(default_factory=LimitsConfig)
     health: HealthConfig | None = None
-    _written: str = PrivateAttr("null")  # the estimates as JSON, a tenth of the size of their tables
+    _written: Any = PrivateAttr(None)  # the estimates' tables, or where they are many their JSON, a tenth of the size
     _leaders: dict[str, str] = PrivateAttr({})
     _folder: Path = PrivateAttr(Path())
 
@@ -50,7 +50,8 @@ class Config(Section):
     def _keep_as_written(cls, table: Any, handler: ModelWrapValidatorHandler[Self], info: ValidationInfo) -> Self:
         config = handler(table)
         if isinstance(table, Mapping):
-            config._written = json.dumps(table["estimates"], default=str)
+            is_large = isinstance(config.estimates, AlikeEstimates)
+            config._written = json.dumps(table["estimates"], default=str) if is_large else table["estimates"]
             config._folder = (info.context or {}).get("folder", Path())
         return config
 
@@ -60,13 +61,16 @@ class Config(Section):
 
     def declarations(self) -> dict[str, Any]:
         """All that decides the records, and nothing of the broker, as a table that gives this configuration again."""
-        table: dict[str, Any] = json.loads(self.declarations_text())
-        return table | {"shard": self.shard}
+        estimates = json.loads(self._written) if isinstance(self._written, str) else self._written
+        return {"estimates": estimates, **self._other_declarations()}
 
     def declarations_text(self) -> str:
         """As `json.dumps` writes them."""
-        rest = {"limits": {"backlog": self.limits.backlog}, "shard": self.shard, "mqtt": {"prefix": self.mqtt.prefix}}
-        return f'{{"estimates": {self._written}, {json.dumps(rest)[1:]}'
+        estimates = self._written if isinstance(self._written, str) else json.dumps(self._written, default=str)
+        return f'{{"estimates": {estimates}, {json.dumps(self._other_declarations())[1:]}'
+
+    def _other_declarations(self) -> dict[str, Any]:
+        return {"limits": {"backlog": self.limits.backlog}, "shard": self.shard, "mqtt": {"prefix": self.mqtt.prefix}}
 
     def to_engine(self) -> dict[str, Estimate]:
         own = patterns(self.own_estimates())

@@ -7,6 +7,7 @@ readings tell them apart: a clock keeps pace with the arrivals, a buffer gains o
 import logging
 import math
 from dataclasses import dataclass, field, fields, replace
+from operator import attrgetter
 from typing import Any, Final
 
 from fusion.engine.observation import Observation
@@ -179,14 +180,19 @@ class DeviceClocks:
     def forget(self, name: str) -> None:
         self._clocks.pop(name, None)
 
-    def save(self) -> dict[str, Any]:
-        names = [each.name for each in fields(_Clock)]
-        return {
-            name: {key: ENGINE.encode(getattr(clock, key)) for key in names} for name, clock in self._clocks.items()
-        }
+    def save(self) -> list[list[Any]]:
+        """As columns: the names, and then each field. A table for each clock would be five times the size."""
+        clocks = self._clocks.values()
+        plain = [list(map(attrgetter(each.name), clocks)) for each in fields(_Clock)[:-1]]
+        return [list(self._clocks), *plain, [ENGINE.encode(clock.held) if clock.held else None for clock in clocks]]
 
-    def load(self, saved: dict[str, Any], skew: float) -> None:
-        self._clocks = {name: _loaded(clock, skew) for name, clock in saved.items()}
+    def load(self, saved: list[list[Any]] | dict[str, Any], skew: float) -> None:
+        if isinstance(saved, dict):  # from journal 1
+            self._clocks = {name: _loaded(clock, skew) for name, clock in saved.items()}
+            return
+        names, *plain, held = saved
+        held = [ENGINE.decode(readings) if readings else [] for readings in held]
+        self._clocks = dict(zip(names, map(_Clock, *plain, held), strict=True))
 
 
 def _loaded(saved: Any, skew: float) -> _Clock:

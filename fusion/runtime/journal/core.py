@@ -30,7 +30,7 @@ from fusion.runtime.journal.inputs import (
     jump_of,
 )
 from fusion.runtime.journal.links import BEHIND, BROKER, Link, Links
-from fusion.runtime.journal.recorded import ORIGIN, declarations_of
+from fusion.runtime.journal.recorded import declarations_of, origins
 from fusion.runtime.routing.router import Router
 from fusion.runtime.tally import Tally
 from fusion.trust import wording
@@ -48,11 +48,8 @@ class Core:
         self.skew = 0.0
         self.now = 0.0  # the steady time of the last input
         self._clocks = DeviceClocks(tally)
-        self._adopt(config, BeliefManager(config.to_engine(), live=True), Router(config, tally))
-
-    def _adopt(self, config: Config, manager: BeliefManager, router: Router) -> None:
-        self.config, self.manager, self.router = config, manager, router
-        self.declarations = declarations_of(config)
+        self.config, self.router = config, Router(config, tally)
+        self.manager = BeliefManager(config.to_engine(), live=True)
 
     def apply(self, entry: Input) -> list[Record | Event]:
         """Only a command can raise, and then nothing has changed. A reload goes through `reconfigure`."""
@@ -86,6 +83,7 @@ class Core:
         """The records that had a caveat are given again once it no longer holds."""
         self.now, had_caveat = max(self.now, time), link.state == "behind" or link.has_misdated
         link.change(state, time)
+        self.manager.hurry(any(each.state == "behind" for each in self.links.by_source.values()))
         if state == "stopped":
             return self._publishable(self.manager.revise())
         if not had_caveat or state != "up" or self.links.caveat(self.now):
@@ -110,6 +108,8 @@ class Core:
                 self.tally.skip("redelivered")
                 continue
             for observation in self.router.from_message(message):
+                if link.was_stopped and link.state == "catching up":
+                    self.skew += self._time_lost(observation, message)
                 observations += self._dated(observation, message, link)
         link.hear(batch.messages[-1].received - self.skew)
         self.now = max(self.now, link.heard)
@@ -120,6 +120,13 @@ class Core:
             self.hear([replace(o, time=o.time + self.skew) for o in observations] if self.skew else observations)
         return self.manager.observe(*observations)
 
+    def _time_lost(self, reading: Observation, message: Message) -> float:
+        """A host with no clock battery does not know how long it was off. The stamps of its backlog show it."""
+        if reading.time == message.received or message.retained:
+            return 0.0
+        name = f"{reading.estimate or ''}.{reading.sensor}"
+        return jump_of(-self._clocks.lead(name, reading.time, message.received - self.skew, self.skew)).seconds
+
     def _dated(self, reading: Observation, message: Message, link: Link) -> list[Observation]:
         """In steady time. A reading that may be old is left out where nothing tells how old."""
         estimate, is_stamped = reading.estimate or "", reading.time != message.received
@@ -129,16 +136,12 @@ class Core:
                 return [at(reading, reading.time - self.skew)]
             self.tally.skip("retained, of unknown age")
             return []
-        if is_stamped and link.was_stopped and link.state == "catching up":
-            # A host with no clock battery does not know how long it was off. The stamps of its backlog show it.
-            lead = self._clocks.lead(name, reading.time, message.received - self.skew, self.skew)
-            self.skew += jump_of(-lead).seconds
         now = message.received - self.skew
         waited = link.waited(now)
         may_be_old = waited > self.config.limits.backlog
         if is_stamped:
             arrival = Arrival(now, self.skew, waited, may_be_old)
-            dated = self._clocks.dated(name, reading, arrival, self.config.estimate_of(estimate).lateness)
+            dated = self._clocks.dated(name, reading, arrival, self.config.lateness_of(estimate))
             if dated is not None:
                 return dated
         elif not may_be_old:
@@ -148,10 +151,8 @@ class Core:
         self.tally.skip("queued, of unknown age", message.topic, f"it {why}, and has no usable time")
         return []
 
-    def _explained(self, output: Output, caveat: str | None) -> Output:
+    def _explained(self, output: Record | Event, caveat: str | None) -> Record | Event:
         """Adds what the engine cannot know: the topics, and that the daemon is behind."""
-        if isinstance(output, Skipped):
-            return output
         if output.reason == NEVER_HEARD:
             sensors = self.config.estimate_of(output.estimate).sensors.values()
             topics = ", ".join(dict.fromkeys(sensor.topic for sensor in sensors if sensor.topic))
@@ -162,9 +163,9 @@ class Core:
             return replace(output, status=status, reason="; ".join(filter(None, [caveat, output.reason])))
         return output
 
-    def _has_moved(self, output: Output) -> bool:
+    def _has_moved(self, output: Event) -> bool:
         """An estimate that this shard no longer has, but another does, must keep its retained record."""
-        if not (isinstance(output, Event) and output.status == FORGOTTEN):
+        if output.status != FORGOTTEN:
             return False
         return self.config.find_estimate(output.estimate) is not None and not self.config.owns(output.estimate)
 
@@ -173,21 +174,19 @@ class Core:
             return []
         published: list[Record | Event] = []
         caveat = self.links.caveat(self.now)
-        outputs = [self._explained(output, caveat) for output in outputs if not self._has_moved(output)]
-        for output in self.links.explain_outages(outputs, self.now):
+        for output in outputs:
             if isinstance(output, Skipped):
                 self.tally.note(replace(output, time=output.time + self.skew) if self.skew else output)
-            elif not self.skew:
-                published.append(output)
-            elif isinstance(output, Record):
-                published.append(self._on_the_hosts_clock(output))
-            else:
-                published.append(replace(output, time=output.time + self.skew))
-        return published
+            elif isinstance(output, Record) or not self._has_moved(output):
+                published.append(self._explained(output, caveat) if caveat or output.reason else output)
+        published = self.links.explain_outages(published, self.now)
+        return [self._on_the_hosts_clock(output) for output in published] if self.skew else published
 
-    def _on_the_hosts_clock(self, record: Record) -> Record:
-        expires = None if record.expires is None else min(record.expires + self.skew, LATEST_TIME)
-        return replace(record, time=record.time + self.skew, expires=expires)
+    def _on_the_hosts_clock(self, output: Record | Event) -> Record | Event:
+        if isinstance(output, Event):
+            return replace(output, time=output.time + self.skew)
+        expires = None if output.expires is None else min(output.expires + self.skew, LATEST_TIME)
+        return replace(output, time=output.time + self.skew, expires=expires)
 
     def records(self) -> list[Record]:
         """Each estimate's latest."""
@@ -195,28 +194,34 @@ class Core:
 
     def reconfigure(self, config: Config) -> list[Record | Event]:
         """Keeps what was learned of every sensor that still reads the same device."""
-        outputs = self.manager.revise()
-        manager = BeliefManager(config.to_engine(), self.manager.save(), live=True)
-        for name, estimate in config.own_estimates().items():
-            before = self.config.estimates[name].inputs() if name in self.config.estimates else {}
-            for sensor, now in estimate.inputs().items():
-                if sensor in before and any(getattr(before[sensor], key) != getattr(now, key) for key in ORIGIN):
-                    outputs += manager.reset(name, sensor)
         router = Router(config, self.tally)
         router.load(self.router.save())
-        self._adopt(config, manager, router)
+        outputs = self.manager.revise()
+        self.manager = BeliefManager(config.to_engine(), self.manager.snapshot(), live=True)
+        for name in config.own_estimates():
+            before = origins(self.config, name)
+            for sensor, now in origins(config, name).items():
+                if before.get(sensor, now) != now:
+                    outputs += self.manager.reset(name, sensor)
+        self.config, self.router = config, router
         return self._publishable(outputs)
 
     def save(self) -> dict[str, Any]:
-        """`learned` has the engine's version. The rest has the journal's."""
+        """As strict JSON data. `learned` has the engine's version. The rest has the journal's."""
+        return self._with(self.manager.save()) | {"declarations": declarations_of(self.config)}
+
+    def snapshot(self) -> dict[str, Any]:
+        """The same with no declarations, and with many estimates left packed."""
+        return self._with(self.manager.snapshot())
+
+    def _with(self, learned: dict[str, Any]) -> dict[str, Any]:
         return {
-            "declarations": self.declarations,
             "skew": self.skew,
             "now": self.now,
             "links": self.links.save(),
             "clocks": self._clocks.save(),
             "router": self.router.save(),
-            "learned": self.manager.save(),
+            "learned": learned,
         }
 
     def load(self, saved: dict[str, Any], learned: bool = True) -> None:

@@ -4,7 +4,7 @@ import zlib
 from dataclasses import dataclass, field, replace
 from typing import Any, Final
 
-from fusion.engine.record import Event, Output, Record, SensorReport, SensorStatus, Status
+from fusion.engine.record import Event, Record, SensorReport, SensorStatus, Status
 from fusion.runtime.adapters import Message
 from fusion.runtime.journal.clocks import MOST_CLOCKS
 from fusion.runtime.journal.inputs import LinkState
@@ -101,7 +101,7 @@ class Links:
             return "readings with no time waited out an outage, and newer ones are still to come"
         return None
 
-    def explain_outages(self, outputs: list[Output], now: float) -> list[Output]:
+    def explain_outages(self, outputs: list[Record | Event], now: float) -> list[Record | Event]:
         """Rewords staleness that an outage or a lag explains. The status stays: the readings are missing anyway."""
         causes = {}
         for source, link in self.by_source.items():
@@ -117,7 +117,7 @@ class Links:
             why = report.status is SensorStatus.STALE and cause(estimate, sensor)
             return replace(report, reason=f"has not been heard because {why}") if why else report
 
-        explained: list[Output] = []
+        explained: list[Record | Event] = []
         reasons: dict[str, str | None] = {}
         for item in outputs:
             if isinstance(item, Record):
@@ -127,7 +127,7 @@ class Links:
                     reason = next(filter(None, (cause(item.estimate, name) for name in sensors)), reason)
                 reasons[item.estimate] = reason
                 item = replace(item, sensors=sensors, reason=reason)
-            elif isinstance(item, Event) and item.status == Status.STALE:
+            elif item.status == Status.STALE:
                 if item.sensor is None:
                     item = replace(item, reason=reasons.get(item.estimate) or item.reason)
                 elif why := cause(item.estimate, item.sensor):

@@ -1,8 +1,6 @@
 """Reads a state folder: to resume where the daemon stopped, or to give its records again."""
 
 import contextlib
-import json
-import zlib
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -16,12 +14,13 @@ from fusion.runtime.errors import InputError, printable
 from fusion.runtime.journal.core import Core, Listener
 from fusion.runtime.journal.inputs import Batch, Input, Reload, Reset, decode
 from fusion.runtime.journal.recorded import build, declarations_of, rebuild
+from fusion.runtime.journal.snapshot import complete, head_of
 from fusion.runtime.journal.store import FILE_NAME, DamagedError, Kind, Reader, Row, newer
 from fusion.runtime.tally import Tally, log
 
 
 def _snapshot(reader: Reader, row: Row) -> dict[str, Any]:
-    saved: dict[str, Any] = json.loads(zlib.decompress(row.data))
+    saved = head_of(row)
     if saved["learned"]["version"] > STATE_VERSION:
         raise newer(reader.path, "learned state", saved["learned"]["version"], STATE_VERSION)
     return saved
@@ -54,9 +53,10 @@ class Playback:
         self._reported: set[str] = set()
 
     def play(self, start: int) -> Iterator[Record | Event]:
-        for row in self._reader.rows(start):
+        rows = self._reader.rows(start)
+        for row in rows:
             if self.core is None or row.kind is Kind.FRESH_SNAPSHOT:
-                self._enter(_snapshot(self._reader, row))
+                self._enter(_snapshot(self._reader, row), rows)
             elif row.kind is Kind.INPUTS:
                 for entry in decode(row.data):
                     if not isinstance(entry, Reload):
@@ -90,18 +90,21 @@ class Playback:
                 log.warning("%s", printable(line))
         return config
 
-    def _enter(self, saved: dict[str, Any]) -> None:
+    def _enter(self, saved: dict[str, Any], rows: Iterator[Row]) -> None:
         if self.core is not None and self.core.now != saved["now"] and not self._tally.quiet:
             since, until = rfc3339(self.core.now + self.core.skew), rfc3339(saved["now"] + saved["skew"])
             log.warning("%s: nothing was recorded from %s to %s", self._reader.path, since, until)
         if self.core is not None and self._is_fixed:
             self.core.load(saved, learned=False)
             return
-        self.core = core = Core(self._rebuild(saved["declarations"]), self._tally)
+        self.core = core = Core(self._rebuild(saved.pop("declarations")), self._tally)
         try:
+            complete(saved, rows)
             core.load(saved)
         except NewerStateError as error:
             raise newer(self._reader.path, error.what, error.found, error.known) from None
+        except InputError:
+            raise
         except (ValueError, TypeError, LookupError, AttributeError) as error:
             raise DamagedError(self._reader.path, f"its snapshot does not load: {error}") from None
         self.is_exact &= saved["learned"]["version"] == STATE_VERSION

@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any, Final, NamedTuple
 
 from fusion.runtime.config import Config
+from fusion.runtime.config.alike import patterns, topics_of
 from fusion.runtime.config.loading import validate
 from fusion.runtime.errors import InputError
 
 # A change to one of these makes a sensor another device. The engine judges changes to all that it is told itself.
-ORIGIN: Final = ("topic", "format", "field", "unit")
+_ORIGIN: Final = ("topic", "format", "field", "unit")
 
 
 class Rebuilt(NamedTuple):
@@ -20,8 +21,19 @@ class Rebuilt(NamedTuple):
 
 def declarations_of(config: Config) -> dict[str, Any]:
     """As they come back from the journal."""
-    plain: dict[str, Any] = json.loads(json.dumps(config.declarations(), default=str))
+    plain: dict[str, Any] = json.loads(config.declarations_text())
     return plain
+
+
+def origins(config: Config, name: str) -> dict[str, list[Any]]:
+    """The device that each input of an estimate reads."""
+    if name not in config.estimates:
+        return {}
+    inputs = patterns(config.estimates)[name].inputs()
+    return {
+        sensor: [topic if key == "topic" else getattr(inputs[sensor], key) for key in _ORIGIN]
+        for sensor, topic in topics_of(config.estimates, name).items()
+    }
 
 
 def build(declarations: dict[str, Any], folder: Path) -> Config:
@@ -34,13 +46,14 @@ def build(declarations: dict[str, Any], folder: Path) -> Config:
 
 def rebuild(declarations: dict[str, Any], present: Config) -> Rebuilt:
     """An estimate that cannot be built is declared as in `present`, or left out if that lacks it."""
-    stand_ins, folder = declarations_of(present), present.resolve(Path())
-    if declarations == stand_ins:
+    if json.dumps(declarations) == present.declarations_text():
         return Rebuilt(present, {}, [])
+    folder = present.resolve(Path())
     try:
         return Rebuilt(build(declarations, folder), {}, [])
     except InputError as error:
         whole = str(error)
+    stand_ins = declarations_of(present)
     recorded, faults = declarations["estimates"], {}
     tables: dict[str, Any] = {}
     formulas = {name: table for name, table in recorded.items() if "formula" in table}
@@ -63,6 +76,6 @@ def rebuild(declarations: dict[str, Any], present: Config) -> Rebuilt:
         if name in tables
         for table in ("sensors", "covariates")
         for sensor, now in tables[name].get(table, {}).items()
-        if any(recorded[name].get(table, {}).get(sensor, now).get(key) != now.get(key) for key in ORIGIN)
+        if any(recorded[name].get(table, {}).get(sensor, now).get(key) != now.get(key) for key in _ORIGIN)
     ]
     return Rebuilt(config, faults, replaced)

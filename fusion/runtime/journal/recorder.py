@@ -32,6 +32,8 @@ REMINDER: Final = 600.0
 # the engine, so it also waits for this many times its own cost.
 RESTART_WORK: Final = 2.0
 SNAPSHOT_RARITY: Final = 50
+# Packed estimates take no time to gather, but they wear the disk. This many bytes of them count as a second.
+PACKED_PACE: Final = 50e6
 # Old rows go a snapshot's worth at a time, so the limits on size and age each span this many snapshots.
 SEGMENTS: Final = 16
 LONGEST_SEGMENT: Final = 6 * 3600.0
@@ -112,10 +114,11 @@ class Recorder:
         started = time.monotonic()
         self._close_row()
         kind = Kind.FRESH_SNAPSHOT if fresh or self._broken or not self.settings.journal else Kind.SNAPSHOT
-        self._rows.append(take_snapshot(self._core, kind))
+        snapshot = take_snapshot(self._core, kind)
+        self._rows.append(snapshot)
         self._broken, self._work, self._bytes = False, 0.0, 0
         self._snapshot_at = time.monotonic()
-        self._snapshot_cost = self._snapshot_at - started
+        self._snapshot_cost = self._snapshot_at - started + snapshot.packed_bytes() / PACKED_PACE
         self._sync_now()
 
     def configure(self, settings: StateConfig) -> None:
@@ -214,7 +217,7 @@ class Recorder:
             if settings.write_delay and len(rows) == 1 and isinstance(rows[0], Row):
                 self._writer.append_lazily(rows[0])
             elif rows:
-                self._writer.append([row if isinstance(row, Row) else row.packed() for row in rows])
+                self._writer.append(rows)
             if not is_delayed:
                 self._writer.sync()
             self._writer.check()

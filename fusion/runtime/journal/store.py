@@ -8,14 +8,14 @@ import zlib
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from pathlib import Path
-from typing import Any, Final, NamedTuple
+from typing import Any, Final, NamedTuple, Protocol
 
 from fusion.runtime.errors import InputError
 from fusion.runtime.journal import tail, wal
 
 FILE_NAME: Final = "journal.db"
 _LOG_NAME: Final = f"{FILE_NAME}-wal"
-JOURNAL_VERSION: Final = 1
+JOURNAL_VERSION: Final = 2
 _APPLICATION_ID: Final = int.from_bytes(b"FUSN")
 # The write-ahead log is folded into the file, and cut back, at about this many pages of 4 KiB.
 _LOG_PAGES: Final = 256
@@ -36,6 +36,7 @@ COMMIT;
 
 
 class Kind(IntEnum):
+    PART = -1  # goes on with the snapshot before it
     INPUTS = 0
     SNAPSHOT = 1  # follows from the rows before it
     FRESH_SNAPSHOT = 2  # does not: it is the first, or the rows before it are incomplete or were read otherwise
@@ -45,6 +46,11 @@ class Row(NamedTuple):
     kind: Kind
     time: float
     data: bytes
+
+
+class Rows(Protocol):
+    def rows(self) -> Iterator[Row]:
+        """Those that are to be stored all or not at all."""
 
 
 class DamagedError(InputError):
@@ -261,6 +267,8 @@ class Writer:
             )
             if not exists:
                 database.executescript(_SCHEMA.format(client_id=client_id))
+            elif database.execute("PRAGMA user_version").fetchall() != [(JOURNAL_VERSION,)]:
+                database.execute(f"PRAGMA user_version = {JOURNAL_VERSION}")  # its rows are still read as they are
             database.execute("SELECT 1 FROM identity").fetchall()  # which opens the log
             self._files = {file: file.stat() for file in (path, folder / _LOG_NAME)}
             self._insert(_rows_in_tail(folder, _last_row(database)[1]))  # of a crash
@@ -275,7 +283,7 @@ class Writer:
             if not (file.exists() and os.path.samestat(file.stat(), opened)):
                 raise InputError(f"{file.name} was deleted or moved")
 
-    def append(self, rows: Sequence[Row]) -> None:
+    def append(self, rows: Sequence[Row | Rows]) -> None:
         """Returns once the rows are on the disk. Each is whole or absent, and none precedes an absent one."""
         self._empty_tail()
         self._insert(rows)
@@ -285,11 +293,13 @@ class Writer:
             self._insert([Row(Kind.INPUTS, self._tail.time, bytes(self._tail.frames))])
             self._tail.clear()
 
-    def _insert(self, rows: Sequence[Row]) -> None:
-        for kind, time, data in rows:
-            self._database.execute(
-                "INSERT INTO journal VALUES (NULL, ?, ?, ?, ?)", (kind, time, zlib.crc32(data), data)
-            )
+    def _insert(self, rows: Sequence[Row | Rows]) -> None:
+        for each in rows:
+            with self._database:
+                self._database.execute("BEGIN")
+                for kind, time, data in [each] if isinstance(each, Row) else each.rows():
+                    values = kind, time, zlib.crc32(data), data
+                    self._database.execute("INSERT INTO journal VALUES (NULL, ?, ?, ?, ?)", values)
 
     def append_lazily(self, row: Row) -> None:
         """For inputs, which are then sure to be on the disk only after `sync`."""

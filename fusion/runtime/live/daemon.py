@@ -138,11 +138,11 @@ class Daemon:
         return self._inboxes[source]
 
     def _declare(self, config: Config) -> None:
-        declarations, topics = declarations_of(config), set(self._core.router.topics)
-        if declarations != self._core.declarations:
+        topics = self._core.router.topics
+        if config.declarations_text() != self._core.config.declarations_text():
             self._publish(self._core.reconfigure(config))
-            self._record(Reload(declarations))
-            self._inbox(BROKER).retired_topics |= topics
+            self._record(Reload(declarations_of(config)))
+            self._inbox(BROKER).retired_topics |= set(topics).difference(self._core.router.topics)
 
     async def reload(self, config: Config) -> None:
         """Changes to another configuration. Raises `InputError`, with nothing changed, if it cannot."""

@@ -16,7 +16,8 @@ Hearer: TypeAlias = tuple[str, str, TopicPattern | None]
 
 def in_no_group(sensor: SensorConfig) -> SensorConfig:
     """A shared subscription deals a topic's messages out among its group, but an estimate needs them all."""
-    shared = {key: unshared(topic) for key, topic in sensor.topic_keys().items() if unshared(topic) != topic}
+    topics = sensor.topic_keys().items()
+    shared = {key: unshared(topic) for key, topic in topics if topic[0] == "$" and unshared(topic) != topic}
     return sensor.model_copy(update=shared) if shared else sensor
 
 

@@ -1,0 +1,98 @@
+"""Among many live estimates the idle ones are held packed, which changes no output."""
+
+import random
+from dataclasses import replace
+
+import pytest
+
+from fusion import BeliefManager, Estimate, Fleet, Observation, Rate, Sensor, Total
+from fusion.engine.packed import Packed
+from fusion.engine.roster import AT_HAND
+from fusion.runtime.config.loading import load_config
+from stored import plant
+
+TRIO = Estimate(sensors=dict.fromkeys("abc", Sensor()), lateness=30)
+# These are never heard, and so cost nothing.
+CROWD = dict.fromkeys((f"idle{number}" for number in range(AT_HAND)), Estimate(sensors={"idle": Sensor()}))
+
+
+def packed(manager):
+    return {name for name, entry in manager._roster.entries.items() if isinstance(entry, Packed)}
+
+
+def repacked(manager, estimates):
+    return BeliefManager(estimates | CROWD, manager.snapshot(), live=True)
+
+
+def test_no_kind_changes_a_bit_for_being_packed():
+    estimates = load_config(plant.CONFIGURATION).to_engine()
+    steady, packing = BeliefManager(estimates, live=True), BeliefManager(estimates | CROWD, live=True)
+    for step in range(105, 125):
+        if step % 4 == 0:
+            packing = repacked(packing, estimates)
+            assert packed(packing) == {record.estimate for record in steady.records()}
+        readings = plant.readings(step, 0.0) + (plant.readings(step - 1.5, 0.0) if step == 116 else [])
+        assert packing.observe(*readings) == steady.observe(*readings)
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        TRIO,
+        replace(TRIO, window=15, kind=Total()),
+        replace(TRIO, sensors={"a": Sensor(), "b": Sensor(), "c": Sensor(measures=Rate())}, lateness=5),
+    ],
+    ids=["level", "total", "rate"],
+)
+def test_nor_do_late_readings_silences_and_commands(spec, seed=0):
+    chance, estimates, now = random.Random(seed), {"x": spec}, 0.0
+    steady, packing = BeliefManager(estimates, live=True), BeliefManager(estimates | CROWD, live=True)
+    for _ in range(80):
+        now += chance.choice([0, 1, 10, 10, 10, 10, 10, 200])
+        sensor, time = chance.choice("abc"), now - chance.choice([0, 0, 0, 4, 25, 40])
+        reading = Observation(sensor, chance.gauss(now / 100, 1), time)
+        calls = [
+            ("observe", reading),
+            ("advance", now),
+            *((name, "x", sensor) for name in ("pause", "resume", "reset")),
+        ]
+        name, *arguments = chance.choices(calls, [30, 10, 1, 3, 1])[0]
+        assert getattr(packing, name)(*arguments) == getattr(steady, name)(*arguments)
+        packing = repacked(packing, estimates)
+        assert packing.records() == steady.records()
+
+
+def hear(manager, times, members):
+    for time in times:
+        manager.observe(*(Observation("a", 1.0, time, estimate=f"x/{member}") for member in members))
+
+
+def test_only_those_that_report_seldom_are_packed_and_none_while_the_daemon_is_behind():
+    manager = BeliefManager({"x": Estimate(sensors={"a": Sensor()}, fleet=Fleet())} | CROWD, live=True)
+    hear(manager, [0, 0.1, 0.2], ["busy"])
+    hear(manager, [0, 60], ["slow"])
+    hear(manager, [60], ["later"])
+    hear(manager, [60], range(AT_HAND - 1))
+    assert packed(manager) == {"x/slow"}
+    manager.hurry(True)
+    hear(manager, [61], ["slow", "another"])
+    assert packed(manager) == set()
+
+
+def test_a_packed_estimate_does_not_grow_though_several_instants_are_always_open():
+    manager, sizes = BeliefManager({"x": TRIO} | CROWD, live=True), []
+    for step in range(40):
+        manager.observe(Observation("a", 1.0, 10 * step))
+        manager = repacked(manager, {"x": TRIO})
+        sizes.append(len(manager._roster.channel("x").timeline.instants))
+    assert max(sizes) == 4
+
+
+def test_a_change_of_declarations_is_as_for_one_that_is_not_packed():
+    changed = {"x": replace(TRIO, sensors={"a": Sensor(bias=1), "b": Sensor(), "d": Sensor()})}
+    steady, packing = (BeliefManager({"x": TRIO, "gone": TRIO} | more, live=True) for more in ({}, CROWD))
+    readings = [Observation("abc"[step % 3], step % 5, 10 * step) for step in range(30)]
+    assert packing.observe(*readings) == steady.observe(*readings)
+    steady, packing = BeliefManager(changed, steady.save(), live=True), repacked(packing, changed)
+    assert packing.observe(Observation("b", 2, 300)) == steady.observe(Observation("b", 2, 300))
+    assert packing.save()["estimates"]["x"] == steady.save()["estimates"]["x"]

@@ -1,0 +1,92 @@
+"""A long configuration is parsed in pieces, and its estimates that are alike are held once. Neither may show."""
+
+import json
+import tomllib
+
+import pytest
+
+from fusion.runtime.adapters import Message
+from fusion.runtime.config.alike import MANY, patterns
+from fusion.runtime.config.loading import Config, read_toml, validate
+from fusion.runtime.errors import InputError
+from fusion.runtime.journal.core import Core
+from fusion.runtime.journal.inputs import Batch
+from fusion.runtime.routing import router
+from fusion.runtime.tally import Tally
+
+NOW = 1.8e9
+
+
+def table(name, **keys):
+    return {"unit": "°C", "sensors": {"a": {"topic": f"{name}/a", **keys}, "b": {"topic": f"{name}/b", "unit": "K"}}}
+
+
+def many(**more):
+    return validate(Config, {"estimates": {f"e{n}": table(f"e{n}") for n in range(MANY)} | more})
+
+
+def test_each_estimate_is_as_if_it_were_declared_alone():
+    odd = {"noisy": table("n", noise=1), "fleet": table("f/{key}"), "wild": table("w/+"), "sum": {"formula": "e1 + e2"}}
+    config = many(**odd)
+    assert len({id(pattern) for pattern in patterns(config.estimates).values()}) == 1 + len(odd)
+    few = validate(Config, {"estimates": {name: table(name) for name in ("e1", "e2")} | odd})
+    assert {name: config.estimates[name] for name in few.estimates} == few.estimates
+    assert {name: config.to_engine()[name] for name in few.estimates} == few.to_engine()
+    assert config.declarations()["estimates"]["e7"] == table("e7")
+    assert config.declarations_text() == json.dumps(config.declarations())
+
+
+@pytest.mark.parametrize(
+    ("more", "complaint"),
+    [
+        ({"x": table("a+b")}, "estimates.x.sensors.a.topic"),
+        ({"x+": table("x")}, "goes into an MQTT topic"),
+        ({"x": {"sensors": {"a": 1}}}, "estimates.x.sensors.a: this must be a table"),
+        ({"x": table("#", field="value") | {"sensors": {"a": {"topic": "#"}}}}, "this is a loop"),
+        (
+            {
+                name: table(topic, format="sparkplug", field="t")
+                for name, topic in [("x", "spBv1.0/g/DDATA/n"), ("y", "y")]
+            },
+            "estimates.y.sensors.a",
+        ),
+    ],
+)
+def test_a_mistake_among_many_is_named(more, complaint):
+    with pytest.raises(InputError, match=complaint):
+        many(**more)
+
+
+def test_each_hears_its_own_topics_and_a_reload_resets_only_the_sensor_that_moved(monkeypatch):
+    monkeypatch.setattr(router, "MOST_BLANK_LISTENERS", 1)
+    core = Core(many(), Tally())
+    for time in range(3):
+        core.apply(Batch("mqtt", [Message(f"e{n}/a", b"%d" % n, NOW + time) for n in (3, 4, 5)]))
+    assert [(record.estimate, record.value) for record in core.records()] == [("e3", 3), ("e4", 4), ("e5", 5)]
+    assert len(core.router._listeners) <= 2
+    assert {output.estimate for output in core.reconfigure(many(e4=table("moved")))} == {"e4"}
+    assert core.apply(Batch("mqtt", [Message("moved/a", b"9", NOW + 3)]))[0].estimate == "e4"
+
+
+ESTIMATES = "".join(f'[estimates.e{n}]\nsensors.a.topic = "{n}"\n' for n in range(2 * MANY + 1))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f'shard = "1/2"\n[mqtt]\nprefix = "p"\n{ESTIMATES}[state]\njournal = false\n',
+        f'{ESTIMATES}[estimates.e0.sensors.b]\ntopic = "b"\n',
+        f"[sinks.a]\n{ESTIMATES}[sinks.b]\n",
+        f"note = '''\n{ESTIMATES}'''\n",
+    ],
+    ids=["plain", "an estimate goes on", "another table goes on", "in a string"],
+)
+def test_pieces_give_what_the_whole_does(tmp_path, text):
+    (tmp_path / "f.toml").write_text(text)
+    assert read_toml(tmp_path / "f.toml") == tomllib.loads(text)
+
+
+def test_an_estimate_that_is_declared_again_in_another_piece_is_refused(tmp_path):
+    (tmp_path / "f.toml").write_text(f"{ESTIMATES}[estimates.e0]\n")
+    with pytest.raises(InputError, match=f"twice .at line {4 * MANY + 3}"):
+        read_toml(tmp_path / "f.toml")
