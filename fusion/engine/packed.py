@@ -9,7 +9,7 @@ from fusion.engine.observation import Observation
 from fusion.engine.packing import as_json
 from fusion.engine.plain_pickle import dumps, loads
 from fusion.engine.record import Output, Record
-from fusion.engine.saving import adopt_told, bounds, load_channel, save_channel, told_of
+from fusion.engine.saving import adopt_told, bounds, load_channel, save_channel, shown_record, told_of
 from fusion.engine.spec import Estimate
 from fusion.engine.stored import ENGINE
 from fusion.engine.timeline import CHECKPOINT_SPACING, Instant
@@ -80,7 +80,7 @@ def unpack(packed: Packed, channel: Channel, is_kept: bool) -> None:
     adopt_told(channel, told, None, True)
     channel.latest = packed.latest
     if packed.latest is None and told["shown"] is not None:
-        channel.latest = channel.record(told["shown"])
+        channel.latest = shown_record(channel, told, told["shown"])
 
 
 def told_in(packed: Packed) -> dict[str, Any]:

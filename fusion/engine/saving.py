@@ -6,7 +6,7 @@ from typing import Any
 from fusion.engine.channel import Channel
 from fusion.engine.declarations import Change
 from fusion.engine.estimator import Estimator
-from fusion.engine.record import Output, SensorStatus, Status
+from fusion.engine.record import Output, Record, SensorStatus, Status
 from fusion.engine.stored import ENGINE
 from fusion.engine.timeline import Instant, Timeline
 
@@ -17,7 +17,7 @@ def save_channel(channel: Channel) -> dict[str, Any]:
 
 def told_of(channel: Channel) -> dict[str, Any]:
     """What no rollback takes back."""
-    told = {
+    told: dict[str, Any] = {
         "until": ENGINE.encode(channel.told_until),
         "status": None if channel.told_status is None else channel.told_status.value,
         "sensors": {name: status.value for name, status in channel.told_sensors.items()},
@@ -27,6 +27,12 @@ def told_of(channel: Channel) -> dict[str, Any]:
         "lags": {member.name: member.lag for member in channel.estimator.members if member.lag},
         "paused": sorted(channel.paused),
         "resumed": {m.name: ENGINE.encode(m.resumed) for m in channel.estimator.members if m.resumed > -math.inf},
+    }
+    reports = {} if channel.latest is None else channel.latest.sensors
+    told["lapsed"] = {
+        member.name: member.name in reports and reports[member.name].status is SensorStatus.STALE  # as it was shown
+        for member in channel.estimator.members
+        if member.lapsed == member.presence.heard
     }
     gathering = channel.gathering
     if gathering.cell > -math.inf:
@@ -52,7 +58,7 @@ def load_channel(channel: Channel, saved: dict[str, Any], change: Change | None,
             # A shorter timeout may have passed already, so the statuses are looked at again.
             shown = channel.due = channel.told_until
         try:
-            channel.latest = channel.record(shown)
+            channel.latest = shown_record(channel, saved["told"], shown)
         except Exception as error:
             channel.restart(error, shown, out)
 
@@ -85,9 +91,22 @@ def adopt_told(channel: Channel, told: dict[str, Any], change: Change | None, is
             )
         for sensor, lag in told.get("lags", {}).items():
             channel.estimator.member[sensor].lag = lag
-        for sensor, status in channel.told_sensors.items():
-            if status is SensorStatus.STALE:
-                channel.lapse(sensor)
+        stale = [sensor for sensor, status in channel.told_sensors.items() if status is SensorStatus.STALE]
+        for sensor in told.get("lapsed", stale):
+            channel.lapse(sensor)
+
+
+def shown_record(channel: Channel, told: dict[str, Any], time: float) -> Record:
+    """A sensor may have turned stale after the last record, with only an event to say so."""
+    members = channel.estimator.members
+    later = [member for member in members if not told.get("lapsed", {}).get(member.name, True)]
+    lapses = [member.lapsed for member in later]
+    for member in later:
+        member.lapsed = math.nan
+    record = channel.record(time)
+    for member, lapsed in zip(later, lapses, strict=True):
+        member.lapsed = lapsed
+    return record
 
 
 def bounds(timeline: Timeline) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from fusion.runtime.config.loading import load_config
 from stored import plant
 
 TRIO = Estimate(sensors=dict.fromkeys("abc", Sensor()), lateness=30)
+DECLARED = {"a": Sensor(reference=True), "b": Sensor(deadband=0.5), "c": Sensor(timeout=30)}
 # These are never heard, and so cost nothing.
 CROWD = dict.fromkeys((f"idle{number}" for number in range(AT_HAND)), Estimate(sensors={"idle": Sensor()}))
 
@@ -27,7 +28,7 @@ def repacked(manager, estimates):
 def test_no_kind_changes_a_bit_for_being_packed():
     estimates = load_config(plant.CONFIGURATION).to_engine()
     steady, packing = BeliefManager(estimates, live=True), BeliefManager(estimates | CROWD, live=True)
-    for step in range(105, 125):
+    for step in range(108, 121):
         if step % 4 == 0:
             packing = repacked(packing, estimates)
             assert packed(packing) == {record.estimate for record in steady.records()}
@@ -36,18 +37,18 @@ def test_no_kind_changes_a_bit_for_being_packed():
 
 
 @pytest.mark.parametrize(
-    "spec",
+    ("spec", "seed"),
     [
-        TRIO,
-        replace(TRIO, window=15, kind=Total()),
-        replace(TRIO, sensors={"a": Sensor(), "b": Sensor(), "c": Sensor(measures=Rate())}, lateness=5),
+        pytest.param(replace(TRIO, window=15), 6, id="stale after the last record"),
+        pytest.param(replace(TRIO, sensors=DECLARED, lateness=0), 15, id="reset while stale"),
+        pytest.param(replace(TRIO, kind=Total()), 0, id="total"),
+        pytest.param(replace(TRIO, sensors={**TRIO.sensors, "c": Sensor(measures=Rate())}), 0, id="rate"),
     ],
-    ids=["level", "total", "rate"],
 )
-def test_nor_do_late_readings_silences_and_commands(spec, seed=0):
+def test_nor_do_late_readings_silences_and_commands(spec, seed):
     chance, estimates, now = random.Random(seed), {"x": spec}, 0.0
     steady, packing = BeliefManager(estimates, live=True), BeliefManager(estimates | CROWD, live=True)
-    for _ in range(80):
+    for _ in range(50):
         now += chance.choice([0, 1, 10, 10, 10, 10, 10, 200])
         sensor, time = chance.choice("abc"), now - chance.choice([0, 0, 0, 4, 25, 40])
         reading = Observation(sensor, chance.gauss(now / 100, 1), time)

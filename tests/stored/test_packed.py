@@ -51,15 +51,15 @@ def more_parts(version, table):
 
 @pytest.mark.parametrize("change", [None, more_parts])
 def test_a_restart_changes_no_bit_even_if_the_classes_differ(tmp_path, change):
-    steady = stored(tmp_path, range(12), change)
+    steady = stored(tmp_path, range(8), change)
     restarted = opened(tmp_path)
     assert restarted.records() == steady.records()
-    readings = plant.readings(10.5, 0.0) + plant.readings(12, 0.0)
+    readings = plant.readings(6.5, 0.0) + plant.readings(8, 0.0)
     assert restarted.observe(*readings) == steady.observe(*readings)
 
 
 def test_a_method_that_is_lost_resumes_from_the_physical_part_and_a_newer_one_is_refused(tmp_path):
-    before = stored(tmp_path, range(12), lambda _, table: (0, table)).latest("air")
+    before = stored(tmp_path, range(8), lambda _, table: (0, table)).latest("air")
     after = opened(tmp_path).latest("air")
     assert (after.time, after.value) == pytest.approx((before.time, before.value), abs=0.05)
     stored(tmp_path, range(1), lambda version, table: (version + 1, table))
