@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fusion.runtime.errors import printable
+from fusion.runtime.errors import InputError, printable
 
 if TYPE_CHECKING:
     from fusion.runtime.offline.rows import Row
@@ -26,6 +26,11 @@ def log_to_stderr() -> None:
     log.setLevel(logging.INFO)
     # aiomqtt logs what it also raises.
     logging.getLogger("mqtt").setLevel(logging.CRITICAL)
+
+
+def check_is_no_input(out: Path, inputs: Iterable[Path]) -> None:
+    if out.resolve() in [path.resolve() for path in inputs]:
+        raise InputError(f"{out} is also an input; choose another name for the output")
 
 
 def write_rows(rows: Iterable["Row"], path: Path | None) -> int:

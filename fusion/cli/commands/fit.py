@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from fusion.cli import logs as reading
+from fusion.cli.terminal import check_is_no_input
 from fusion.runtime.errors import InputError
 
 
@@ -36,8 +37,8 @@ def command(
     from fusion.runtime.tally import log
     from fusion_adapters.replacing import replacing
 
-    if out is not None and out.resolve() in [path.resolve() for path in paths]:
-        raise InputError(f"{out} is also an input; choose another name for the output")
+    if out is not None:
+        check_is_no_input(out, paths)
     options = reading.log_options(timezone, date_order, repeated_hour, decimal, time_column, period, sheet, by_file)
     outcome = fit(paths, options, config, truth, estimate)
     if out is None:

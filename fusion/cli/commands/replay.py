@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from fusion.cli import logs as reading
-from fusion.cli.terminal import write_rows
+from fusion.cli.terminal import check_is_no_input, write_rows
 from fusion.cli.workers import Jobs, Scheduler
 from fusion.runtime.errors import InputError
 
@@ -95,8 +95,7 @@ def command(
         raise InputError("--sensors chooses sensors where there is no configuration; leave out it or -c")
     if out is not None:
         check_output_name(out)
-    if out is not None and out.resolve() in [path.resolve() for path in paths]:
-        raise InputError(f"{out} is also an input; choose another name for the output")
+        check_is_no_input(out, paths)
     if report is not None:
         from fusion.web.report import Report, check_destination
 

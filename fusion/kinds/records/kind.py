@@ -14,6 +14,7 @@ from fusion.engine.observation import LARGEST_VALUE, Observation, Provenance
 from fusion.engine.record import Record, SensorReport, SensorStatus, Status
 from fusion.engine.spec import Estimate, require_positive
 from fusion.engine.stored import Method, Physical
+from fusion.filtering.angles import wrapped
 from fusion.filtering.geodesy import to_geodetic, to_local
 from fusion.kinds.records.intersection import Matrix, Vector, applied, distance, intersect, inverted, weighted_sum
 from fusion.trust import wording
@@ -161,8 +162,7 @@ class IntersectionEstimator(Estimator):
             return to_geodetic(list(offset), [*origin.value, 0.0][:3])
         value = [own + part for own, part in zip(origin.value, offset, strict=True)]
         turn = self.settings.turn
-        # Twice, because a tiny negative angle first rounds to the whole turn.
-        return value if turn is None else [value[0] % turn % turn]
+        return value if turn is None else [wrapped(value[0], turn)]
 
     def _aged(self, held: Held, time: float) -> Matrix:
         """A record grows vaguer as a random walk would, and past its usual gap as steady movement would."""
