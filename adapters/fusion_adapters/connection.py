@@ -12,11 +12,14 @@ import threading
 import zlib
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Final, Self
+from functools import partial
+from typing import Any, Final, Self, TypeAlias
 
 import aiomqtt
-from paho.mqtt.client import PUBACK, MQTTMessage, MQTTMessageInfo
+from paho.mqtt._packet import PublishPacket, decode_publish
+from paho.mqtt.client import PUBACK, MQTTMessageInfo
 from paho.mqtt.client import Client as Paho
+from paho.mqtt.enums import MQTTErrorCode
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
@@ -25,6 +28,8 @@ from fusion.runtime.errors import InputError
 from fusion.runtime.journal.links import MOST_UNACKNOWLEDGED
 from fusion.runtime.tally import log
 from fusion_adapters.causes import explain, may_be_a_limit
+
+Published: TypeAlias = PublishPacket
 
 # MQTT 5 asks how long to keep messages for an absent daemon: long enough to replace its board.
 SESSION_EXPIRY: Final = 30 * 86_400
@@ -97,7 +102,7 @@ class Connection(aiomqtt.Client):
         settings: MqttConfig,
         limits: Limits,
         will: aiomqtt.Will | None = None,
-        receive: Callable[[MQTTMessage], None] | None = None,
+        receive: Callable[[Published], None] | None = None,
     ) -> None:
         self.limits = limits
         self.resumed = False  # whether the broker had kept a session, and so may hold a backlog
@@ -134,7 +139,13 @@ class Connection(aiomqtt.Client):
         self.paho.publish = self._publish  # type: ignore[method-assign]  # aiomqtt's `publish` calls this too
         if receive is not None:
             self.paho.manual_ack_set(True)
-            self.paho.on_message = lambda _client, _data, message: receive(message)
+            self.paho._handle_publish = partial(self._hand_over, receive)  # type: ignore[method-assign]
+
+    def _hand_over(self, receive: Callable[[Published], None]) -> MQTTErrorCode:
+        """Paho's own way gives each message a lock, and a search for its callback, which double the cost."""
+        packet = self.paho._in_packet
+        receive(decode_publish(packet["command"], packet["packet"], self.paho.protocol))
+        return MQTTErrorCode.MQTT_ERR_SUCCESS
 
     def fits(self, topic: str, payload: str | bytes) -> bool:
         size = len(payload.encode() if isinstance(payload, str) else payload)
@@ -312,7 +323,7 @@ _strict: set[tuple[str, int]] = set()
 
 @contextlib.asynccontextmanager
 async def connect(
-    settings: MqttConfig, will: aiomqtt.Will | None = None, receive: Callable[[MQTTMessage], None] | None = None
+    settings: MqttConfig, will: aiomqtt.Will | None = None, receive: Callable[[Published], None] | None = None
 ) -> AsyncIterator[Connection]:
     """Raises `ConnectionError`, naming the cause. The session is a throw-away one unless `receive` is given."""
     host, port = address = settings.address()

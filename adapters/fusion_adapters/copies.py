@@ -3,15 +3,15 @@
 import asyncio
 import contextlib
 import secrets
+import time
 from collections.abc import Sequence
 from typing import Final
 
 import aiomqtt
-from paho.mqtt.client import MQTTMessage
 
 from fusion.runtime.config.mqtt import MqttConfig
 from fusion.runtime.topics import TopicIndex, index_of
-from fusion_adapters.connection import connect
+from fusion_adapters.connection import Published, connect
 
 # A copy follows at once, or after the one write to the disk that its original's acknowledgement waits for.
 COPY_TIME: Final = 2.0
@@ -41,28 +41,29 @@ class Copies:
 
     def __init__(self) -> None:
         self._filters: TopicIndex[str] | None = None
-        self._last: MQTTMessage | None = None
+        self._last: Published | None = None
         self._labels: set[int] = set()  # those that the last message has come with
-        self._count = 0
+        self._count, self._heard = 0, 0.0
 
     def expect(self, filters: Sequence[str]) -> None:
         """For a broker that gives no labels and is known to send copies."""
         self._filters = index_of(filters)
 
-    def is_copy(self, message: MQTTMessage) -> bool:
+    def is_copy(self, message: Published) -> bool:
         if message.retain:  # it is sent for each new subscription, and used only if it has a time that tells a repeat
             return False
         last, self._last = self._last, message
+        heard, self._heard = self._heard, time.monotonic()
         labels = getattr(message.properties, "SubscriptionIdentifier", (0,))
         if (
             last is not None
             and last.payload == message.payload
             and last.topic == message.topic
-            and message.timestamp - last.timestamp < COPY_TIME
+            and self._heard - heard < COPY_TIME
             and (
                 self._labels.isdisjoint(labels)
                 if self._filters is None
-                else self._count < len(self._filters.matching(message.topic))
+                else self._count < len(self._filters.matching(message.topic.decode()))
             )
         ):
             self._labels.update(labels)

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any, Final
 
 import aiomqtt
-from paho.mqtt.client import MQTT_ERR_SUCCESS, MQTTMessage, MQTTMessageInfo
+from paho.mqtt.client import MQTT_ERR_SUCCESS, MQTTMessageInfo
 
 from fusion.engine.record import FORGOTTEN, Event, Record
 from fusion.runtime.adapters import Message, Outbox, Unhurried
@@ -28,14 +28,14 @@ from fusion.runtime.routing.subscriptions import subscriptions
 from fusion.runtime.tally import log
 from fusion.runtime.topics import with_overlap
 from fusion_adapters.backlog import Backlog, measure_window
-from fusion_adapters.connection import Connection, Limits, connect, tls_context
+from fusion_adapters.connection import Connection, Limits, Published, connect, tls_context
 from fusion_adapters.copies import Copies, sends_copies
 from fusion_adapters.echoes import Echoes
 
 # How long a clean stop waits for the broker.
 FAREWELL_TIMEOUT: Final = 2.0
 # Read at a stretch before the engine, the sinks and the journal get their turn.
-READ_MESSAGES: Final = 250
+READ_MESSAGES: Final = 500
 READ_BYTES: Final = 2**20
 # From this many messages in a second, a write to the disk for each is much of the work.
 BUSY: Final = 30
@@ -61,7 +61,7 @@ class MqttSource:
         self._settings = config.mqtt
         self._commands = {command_topic(config, name): name for name in COMMANDS}
         self._changed, self._arrival = asyncio.Event(), asyncio.Event()
-        self._arrived: deque[MQTTMessage] = deque()
+        self._arrived: deque[Published] = deque()
         self._marker_topic = f"{config.mqtt.prefix}/marker/{config.mqtt.client_id or secrets.token_hex(8)}"
         self._backlog = Backlog(self._marker_topic, self._arrived)
         self._copies = Copies()
@@ -121,7 +121,7 @@ class MqttSource:
                 " or any other topic" if len(self._awaited) > 1 else "",
             )
 
-    def _receive(self, message: MQTTMessage) -> None:
+    def _receive(self, message: Published) -> None:
         self._arrived.append(message)
         self._backlog.received += message.qos > 0
         self._arrival.set()
@@ -142,7 +142,7 @@ class MqttSource:
                 packet = arrived.popleft()
                 bind = Unhurried if self._backlog.has_room() else partial
                 acknowledge = bind(self._acknowledge, client, packet.mid) if packet.qos else None
-                topic, payload = packet.topic, bytes(packet.payload)
+                topic, payload = packet.topic.decode(), bytes(packet.payload)
                 message = Message(topic, payload, time.time(), packet.retain, packet.mid, packet.dup)
                 if self._copies.is_copy(packet):
                     pass
