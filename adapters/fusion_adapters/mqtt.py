@@ -39,6 +39,8 @@ READ_MESSAGES: Final = 500
 READ_BYTES: Final = 2**20
 # From this many messages in a second, a write to the disk for each is much of the work.
 BUSY: Final = 30
+# Sent at a stretch. The library holds 3 kB for each, and at a start every estimate has one.
+SENT_RECORDS: Final = 250
 # Most sensors have spoken by then.
 SILENCE_TIME: Final = 30.0
 # The topics that `[sources.simulated]` feeds.
@@ -321,7 +323,11 @@ class MqttSink:
         while True:
             self._delete_gone(client)
             # Waiting for them to leave bounds the library's queue, and lets newer records replace older ones.
-            await client.send_retained([self._message(client, record) for record in records.values()])
+            waiting = list(records.values())
+            for start in range(0, len(waiting), SENT_RECORDS):
+                if start:
+                    await asyncio.sleep(0)
+                await client.send_retained([self._message(client, r) for r in waiting[start : start + SENT_RECORDS]])
             if self._events:
                 await self._send_events(client)
             records = {}

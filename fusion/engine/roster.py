@@ -16,10 +16,14 @@ from fusion.engine.spec import Estimate
 
 # Live, this many estimates stay at hand, in about 5 MB. A daemon with no more than these never packs.
 AT_HAND: Final = 200
-# Only those that report seldom enough are packed, so that at most this many a second are unpacked: about half a core.
-MOST_UNPACKED: Final = 1_000.0
+# Unpacking and packing again costs ten readings' work. So only an estimate whose readings are this many seconds apart
+# is packed, or more where that would unpack over `MOST_UNPACKED` a second, which is about a third of a core.
+SELDOM: Final = 10.0
+MOST_UNPACKED: Final = 600.0
 # Nor is one whose `lateness` spans more readings than this, since unpacking applies them again.
 MOST_OPEN: Final = 16.0
+# To catch up with its input, a daemon leaves up to this many more unpacked, in about 200 MB.
+MOST_SPARED: Final = 5_000
 
 
 class Roster:
@@ -33,12 +37,12 @@ class Roster:
         self.fleets = {name: spec.fleet for name, spec in specs.items() if spec.fleet is not None}
         self.sizes: Counter[str] = Counter()  # of each fleet
         self.entries: dict[str, Channel | Packed | None] = {}
-        self.is_hurried = False  # so that nothing more is packed
         self.holding: set[str] = set()  # the estimates that have gathered readings
         self.untold: list[Event] = []  # of estimates that were dropped or restarted on saving or loading
         self._alarms: list[tuple[float, str]] = []
         self._alarm_at: dict[str, float] = {}
         self._forms: dict[int, Form] = {}  # by the identity of a spec
+        self._spared: set[str] | None = None  # in a hurry
         self._recent: OrderedDict[str, None] = OrderedDict()
         for name, spec in specs.items():
             if fleet_of(name, self.fleets) is not None:
@@ -58,6 +62,9 @@ class Roster:
 
     def packs(self) -> bool:
         return self.is_live and len(self.entries) > AT_HAND
+
+    def hurry(self, is_behind: bool) -> None:
+        self._spared = (self._spared or set()) if is_behind else None
 
     def enrol(self, name: str, fleet: str) -> None:
         self.entries[name] = None
@@ -129,13 +136,16 @@ class Roster:
 
     def _pack_if_seldom_used(self, name: str) -> None:
         channel = self.entries.get(name)
-        if self.is_hurried or not isinstance(channel, Channel):
+        if not isinstance(channel, Channel):
+            return
+        if self._spared is not None and (name in self._spared or len(self._spared) < MOST_SPARED):
+            self._spared.add(name)
             return
         rate = 0.0
         for member in channel.estimator.members:
             period = member.presence.period()
             rate += 1 / period if period else 0.0
-        if rate * len(self.entries) <= MOST_UNPACKED and rate * channel.spec.lateness <= MOST_OPEN:
+        if rate * max(SELDOM, len(self.entries) / MOST_UNPACKED, channel.spec.lateness / MOST_OPEN) <= 1:
             self.entries[name] = pack(channel, self.form(name)) or channel
 
     def _set_alarm(self, name: str, due: float) -> None:

@@ -70,7 +70,7 @@ def hear(manager, times, members):
 
 def test_only_those_that_report_seldom_are_packed_and_none_while_the_daemon_is_behind():
     manager = BeliefManager({"x": Estimate(sensors={"a": Sensor()}, fleet=Fleet())} | CROWD, live=True)
-    hear(manager, [0, 0.1, 0.2], ["busy"])
+    hear(manager, [0, 5, 10], ["busy"])
     hear(manager, [0, 60], ["slow"])
     hear(manager, [60], ["later"])
     hear(manager, [60], range(AT_HAND - 1))

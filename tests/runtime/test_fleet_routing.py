@@ -81,9 +81,8 @@ class Counting:
 
 
 def test_each_member_has_its_own_decoder_which_is_saved_and_bounded(monkeypatch):
-    for module in ("router", "subscriptions"):
-        monkeypatch.setattr(f"fusion.runtime.routing.{module}.load_plugin", lambda group, name: Counting)
-    settings = config({"fleet": {"limit": 1}}, a={"topic": "t/{tag}"})
+    monkeypatch.setattr("fusion.runtime.routing.router.load_plugin", lambda group, name: Counting)
+    settings = config({"fleet": {"limit": 1}}, a={"topic": "t/{tag}", "availability": "gateway"})
     router, restored = Router(settings, Tally()), Router(settings, Tally())
     for key in "xyyzy":
         heard(router, f"t/{key}")

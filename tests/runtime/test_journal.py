@@ -13,6 +13,7 @@ from datetime import timedelta
 import pytest
 
 from fusion import Record
+from fusion.engine.roster import AT_HAND
 from fusion.runtime.adapters import Message
 from fusion.runtime.config import Config
 from fusion.runtime.errors import InputError
@@ -118,6 +119,24 @@ async def test_restarts_reloads_resets_and_a_clock_with_no_battery_replay_bit_fo
         await rig.put("a")
     assert not daemon.tally.skipped
     assert replayed(tmp_path, final) == replayed(tmp_path) == rig.records
+
+
+async def test_packed_estimates_replay_bit_for_bit_and_a_clean_restart_does_not_write_them_again(tmp_path):
+    def crowded(**sensors):
+        tables = configured(**sensors).declarations()["estimates"]
+        crowd = {f"idle{n}": {"sensors": {"a": {"topic": f"idle/{n}", "timeout": "1h"}}} for n in range(AT_HAND)}
+        return Config.model_validate({"estimates": tables | crowd})
+
+    rig, parts = Rig(), "SELECT count(*) FROM journal WHERE kind < 0"
+    async with rig.running(crowded(), tmp_path) as daemon:
+        await rig.feed(5)
+        await daemon.reload(crowded(a={"trust": 0.5}))
+        await rig.feed(5)
+    written = change(tmp_path, parts)
+    async with rig.running(crowded(a={"trust": 0.5}), tmp_path):
+        await rig.feed(5)
+        assert change(tmp_path, parts) == written != [(0,)]
+    assert replayed(tmp_path) == rig.records
 
 
 @pytest.mark.parametrize("journal", [True, False])

@@ -59,6 +59,7 @@ def test_a_mistake_among_many_is_named(more, complaint):
 
 def test_each_hears_its_own_topics_and_a_reload_resets_only_the_sensor_that_moved(monkeypatch):
     monkeypatch.setattr(router, "MOST_BLANK_LISTENERS", 1)
+    monkeypatch.setattr(router, "MANY_TOPICS", 1)
     core = Core(many(), Tally())
     for time in range(3):
         core.apply(Batch("mqtt", [Message(f"e{n}/a", b"%d" % n, NOW + time) for n in (3, 4, 5)]))

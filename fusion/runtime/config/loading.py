@@ -90,9 +90,10 @@ def _parsed(text: str) -> dict[str, Any]:
         for start, end in pairwise([0, *starts, len(text)] if starts else []):
             piece = tomllib.loads(text[start:end])
             own = piece.pop("estimates", {})
-            if any(key in table for key in piece) or any(name in estimates for name in own.keys()):  # noqa: SIM118
+            if piece.keys() & table.keys() or own.keys() & estimates.keys():
                 break
-            table, estimates = table | piece, estimates | own
+            table |= piece
+            estimates |= own
             if end == len(text):
                 return table | {"estimates": estimates}
     return tomllib.loads(text)  # which also words any error, and knows a table that goes on in another piece

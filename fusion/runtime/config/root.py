@@ -1,7 +1,7 @@
 """The whole configuration file."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeAlias
@@ -12,6 +12,7 @@ from pydantic import (
     PlainValidator,
     PrivateAttr,
     ValidationInfo,
+    WrapSerializer,
     WrapValidator,
     model_validator,
 )
@@ -30,11 +31,15 @@ from fusion.runtime.config.wiring import leaders, linked, refuse_loops, refuse_s
 _Estimates: TypeAlias = Mapping[TopicName, Annotated[EstimateConfig, PlainValidator(estimate_of_its_kind)]]
 
 
+def _as_a_table(estimates: _Estimates, serialize: Callable[[Any], Any]) -> Any:
+    return serialize(dict(estimates))
+
+
 class Config(Section):
     """A table under `sources` or `sinks` goes to the adapter that its `type`, or else its name, picks."""
 
     mqtt: MqttConfig = Field(default_factory=MqttConfig)
-    estimates: Annotated[_Estimates, Field(min_length=1), WrapValidator(shared)]
+    estimates: Annotated[_Estimates, Field(min_length=1), WrapValidator(shared), WrapSerializer(_as_a_table)]
     shard: Shard | None = None
     sources: Mapping[str, Mapping[str, Any]] = {}
     sinks: Mapping[str, Mapping[str, Any]] = {}

@@ -73,7 +73,8 @@ def _part(estimates: list[tuple[str, Packed, bytes]]) -> bytes:
         form = packed.form.version, packed.form.table
         if form not in forms:
             forms.append(form)
-        index.append([name, forms.index(form), len(data), packed.due, packed.heard, packed.awaits, _row(packed.latest)])
+        due, heard = ENGINE.encode(packed.due), ENGINE.encode(packed.heard)
+        index.append([name, forms.index(form), len(data), due, heard, packed.awaits, _row(packed.latest)])
     text = _json([forms, index]).encode()
     return b"".join([_LENGTH.pack(len(text)), text, *(data for _, _, data in estimates)])
 
@@ -118,6 +119,7 @@ def complete(saved: dict[str, Any], rows: Iterator[Row]) -> None:
         forms = [Form(version, table) for version, table in listed]
         for name, form, size, due, heard, awaits, record in index:
             latest = None if record is None else _record(name, record)
+            due, heard = ENGINE.decode(due), ENGINE.decode(heard)
             learned["estimates"][name] = Packed(row.data[at : at + size], forms[form], latest, due, heard, awaits)
             at += size
         if at != len(row.data):

@@ -216,6 +216,11 @@ class Reader:
         found = self._value("SELECT group_concat(seq) FROM journal WHERE kind > 0")
         return sorted(map(int, found.split(","))) if found else []
 
+    def ends_with_a_snapshot(self) -> bool:
+        """As after a clean stop."""
+        last = self._value("SELECT max(seq) FROM journal")
+        return last is not None and all(row.kind is not Kind.INPUTS for row in self.rows(last))
+
     def rows(self, start: int) -> Iterator[Row]:
         """From `start` to the end as it is now."""
         if self._database is None:

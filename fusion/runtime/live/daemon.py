@@ -100,11 +100,13 @@ class Daemon:
                 # The broker knows a session by this name, and keeps the messages that the journal has not seen.
                 self._client_id = reader.client_id() or f"fusion{secrets.token_hex(8)}"
                 core, is_exact = playback.resume(reader, self.tally, self._config)
+                is_saved = is_exact and self._config.state.journal and reader.ends_with_a_snapshot()
             on_failure.pop_all()
         self._core = core or self._core
         self._recorder = Recorder(folder, self._config.state, self._client_id, locked, self._core)
-        # Each run starts with a snapshot, so that frequent restarts cannot make the journal's tail ever longer.
-        self._recorder.snapshot(fresh=not is_exact)
+        # Each run starts from a snapshot, so that frequent restarts cannot make the journal's tail ever longer.
+        if not is_saved:
+            self._recorder.snapshot(fresh=not is_exact)
         now = self._intake.now()
         if core is None:
             log.info("recording in %s", folder)

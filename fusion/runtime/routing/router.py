@@ -24,7 +24,9 @@ from fusion.runtime.units import Conversion, conversion
 COLUMN_JOINER: Final = "\x1f"
 # Keys that a full fleet turns away need decoders too, and should not push out those of its members.
 DECODERS_PER_PLACE: Final = 2
-# A listener takes 2.5 kB, and a fraction of a message's cost to make again if it remembers nothing.
+# A listener takes 2.5 kB, and a quarter of a message's cost to make again. With more topics than the first of these,
+# only the second many are kept of those that remember nothing.
+MANY_TOPICS: Final = 10_000
 MOST_BLANK_LISTENERS: Final = 1_000
 # Names in a log whose routes are remembered: ten for each member of the largest fleet.
 MOST_NAMES_KEPT: Final = 100_000
@@ -125,7 +127,7 @@ class Router:
         return self._listeners[name, sensor]
 
     def _make_room(self) -> None:
-        if len(self._listeners) > self._most_listeners:
+        if len(self._listeners) > self._most_listeners and len(self._index.exact) > MANY_TOPICS:
             self._listeners = {key: listener for key, listener in self._listeners.items() if not listener.is_blank()}
             self._most_listeners = len(self._listeners) + MOST_BLANK_LISTENERS
             self._found_topics.clear()

@@ -1,6 +1,6 @@
 """Which sensors hear which topics."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from fusion.runtime.config import Config
@@ -31,14 +31,18 @@ class Subscriptions:
         for name, estimate in patterns(estimates).items():
             is_fleet, inputs = bool(estimate.placeholders()), estimate.inputs()
             for key, own in topics_of(estimates, name).items():
-                written = with_topic(inputs[key], own)
-                sensor = in_no_group(written)
-                if sensor is not written:
-                    self.shared |= {subscription(t) for t in written.topic_keys().values() if unshared(t) != t}
-                for topic in () if own is None else load_plugin("fusion.formats", sensor.format)(sensor).topics:
+                for topic in [] if own is None else self._heard_by(inputs[key], own):
                     filters.append(subscription(topic))
                     self.index.add(filters[-1], (name, key, TopicPattern(topic) if is_fleet else None))
         self.topics = without_covered(filters)
+
+    def _heard_by(self, pattern: SensorConfig, topic: str) -> Sequence[str]:
+        if pattern.format == "auto" and pattern.availability is True and topic[0] != "$":
+            return [topic]  # as its decoder would say, which takes five times as long to ask
+        written = with_topic(pattern, topic)
+        self.shared |= {subscription(each) for each in written.topic_keys().values() if unshared(each) != each}
+        topics: Sequence[str] = load_plugin("fusion.formats", written.format)(in_no_group(written)).topics
+        return topics
 
 
 def subscriptions(config: Config) -> Subscriptions:
