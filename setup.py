@@ -21,6 +21,7 @@ COMPILED = [
     "fusion/engine/gathering.py",
     "fusion/engine/hindsight.py",
     "fusion/engine/manager.py",
+    "fusion/engine/member.py",
     "fusion/engine/observation.py",
     "fusion/engine/packed.py",
     "fusion/engine/packing.py",
@@ -39,6 +40,7 @@ COMPILED = [
     "fusion/filtering/motion.py",
     "fusion/kinds/attitude/*.py",
     "fusion/kinds/level/association.py",
+    "fusion/kinds/level/ballot.py",
     "fusion/kinds/level/bank.py",
     "fusion/kinds/level/baseline.py",
     "fusion/kinds/level/calibration.py",
@@ -52,6 +54,7 @@ COMPILED = [
     "fusion/kinds/level/hindsight.py",
     "fusion/kinds/level/lag.py",
     "fusion/kinds/level/learned.py",
+    "fusion/kinds/level/method.py",
     "fusion/kinds/level/miss.py",
     "fusion/kinds/level/noise.py",
     "fusion/kinds/level/offset.py",
@@ -79,6 +82,11 @@ COMPILED = [
 ]
 # A wildcard leaves out these parts of a kind, which run once or need numpy.
 PLAIN = {"__init__", "config", "hindsight", "inertial", "kind", "simulated"}
+C_OPTIONS = [
+    "-ffp-contract=off",  # fused multiply-add would round otherwise than Python does, and change the results' bits
+    "-fvisibility=hidden",  # lets the compiler inline the modules' functions
+    "-Wno-error",
+]
 CHOICE = os.environ.get("FUSION_COMPILE", "")
 
 
@@ -111,9 +119,8 @@ def extensions():
     options = ["--config-file=", "--ignore-missing-imports", "--follow-imports=silent", "--no-site-packages"]
     modules = mypycify([*options, *paths], opt_level="2", debug_level="0", group_name="fusion.compiled")
     if os.name == "posix":
-        # Fused multiply-add would round otherwise than Python does, and both builds are to give the same bits.
         for module in modules:
-            module.extra_compile_args = [*module.extra_compile_args, "-ffp-contract=off", "-Wno-error"]
+            module.extra_compile_args = [*module.extra_compile_args, *C_OPTIONS]
     return modules
 
 

@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Final, TextIO
 
 from fusion.engine.record import Record, rfc3339
-from fusion.runtime.offline.rows import COLUMNS, Cells, further_cells
+from fusion.runtime.offline.rows import COLUMNS, STATUS_TEXTS, Cells, further_cells
 
 # Where a spreadsheet would see a formula start: in a cell, or in a part of one if it splits at semicolons or tabs.
 _FORMULA: Final = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=[\s\"]*[-=+@＝＋－＠])")
 _TEXTS_REMEMBERED: Final = 2**14
 _SECONDS: Final = tuple(f"{second:02}" for second in range(60))
+# Rows are written this many at a time. Nearly every column has appeared by the end of the first page.
+_PAGE: Final = 5_000
 _MICROS: Final = 1_000_000
 
 
@@ -37,25 +39,39 @@ class CsvWriter:
         self._file = file
         self._further: dict[str, None] = {}
         self._headed: int | None = None  # how many further columns the header has
-        self._minute: int | None = None
-        self._minute_text = ""
+        self._page: list[str] = []
+        self._estimate = self._estimate_cell = ""
+        self._minute, self._minute_text = 1, ""  # no minute starts at that second
 
     def write(self, record: Record, sensors: Cells | None = None) -> None:
         further = ""
         if sensors or record.details or self._further or isinstance(record.value, tuple):
             cells = further_cells(record, sensors)
             if not cells.keys() <= self._further.keys():
-                self._further.update(dict.fromkeys(cells))
+                self._widen(cells)
             further = ",".join(["", *[_cell(cells.get(column)) for column in self._further]])
+        if record.estimate != self._estimate:
+            self._estimate, self._estimate_cell = record.estimate, _text_cell(record.estimate)
+        time, status = self._time_cell(record.time), STATUS_TEXTS[record.status]
+        self._page.append(f"{time},{self._estimate_cell},{_cell(record.value)},{_cell(record.sd)},{status}{further}")
+        if len(self._page) == _PAGE:
+            self._write_page()
+
+    def _widen(self, cells: Cells) -> None:
+        before = len(self._further)
+        self._further.update(dict.fromkeys(cells))
+        empty = "," * (len(self._further) - before)
+        self._page = [row + empty for row in self._page]
+
+    def _write_page(self) -> None:
         if self._headed is None:
             self._write_header()
-        time, name = self._time_cell(record.time), _text_cell(record.estimate)
-        self._file.write(f"{time},{name},{_cell(record.value)},{_cell(record.sd)},{record.status}{further}\n")
+        self._file.write("\n".join([*self._page, ""]))
+        self._page = []
 
     def finish(self, path: Path) -> None:
-        """Widens the header and the earlier rows, if later records brought new columns."""
-        if self._headed is None:
-            self._write_header()
+        """A column that appeared after the first page takes a second pass, to widen the earlier rows."""
+        self._write_page()
         if self._headed == len(self._further) or not path.is_file():
             return
         self._file.flush()

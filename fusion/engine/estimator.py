@@ -8,22 +8,19 @@ from typing import Any, Final, TypeAlias
 
 from mypy_extensions import mypyc_attr
 
+from fusion.engine.finite import require_finite_report
 from fusion.engine.hindsight import Hindsight, Run
+from fusion.engine.member import Member
 from fusion.engine.observation import LARGEST_VALUE, LATEST_TIME, Observation
 from fusion.engine.packing import Packer, Packing
 from fusion.engine.plain import copied
 from fusion.engine.record import Record, SensorReport, SensorStatus, Status
-from fusion.engine.spec import Estimate, Sensor
+from fusion.engine.spec import Estimate
 from fusion.engine.stored import ENGINE, Method, Physical, finite, known_sensor
-from fusion.trust import wording
-from fusion.trust.presence import TIMEOUT_PERIODS, Presence
+from fusion.trust.presence import Presence
 
 # A sensor whose period is not known yet may be far slower than its peers: wait this many of their timeouts.
 UNKNOWN_PERIOD_GRACE: Final = 20.0
-# A declared heartbeat is a promise, so one lost beat is forgiven and the second is not.
-TIMEOUT_HEARTBEATS: Final = 2.5
-# A reference that is silent for this many of its timeouts has left: long enough for an alert on `degraded` to fire.
-LEFT_TIMEOUTS: Final = 10.0
 ALL_PAUSED: Final = "every sensor is paused"
 
 # An estimator's `presence` and `state` at some moment, which nothing changes.
@@ -52,58 +49,6 @@ class Summary:
         self.status, self.reason = status, reason
 
 
-class Member:
-    """One sensor of an estimate. `timeout` is the silence after which it is absent; infinite while nothing tells.
-
-    `floor`, `lag`, `lapsed` and `resumed` decide when it is called stale, and change no belief.
-    """
-
-    def __init__(self, name: str, sensor: Sensor) -> None:
-        self.name = name
-        self.is_heeded = sensor.trust != 0
-        self.is_reference = sensor.reference
-        self.is_paused = not sensor.enabled
-        self.presence = Presence()
-        self.timeout = math.inf
-        self.floor = 0.0
-        self.lag = 0.0  # how long its readings take to be applied, beyond the others'
-        self.lapsed = math.nan  # when it had last been heard as it was called stale
-        self.resumed = -math.inf  # when its last pause ended; infinite until the time is next told
-        self.declared_timeout = 0.0
-        if sensor.timeout is not None:
-            self.declared_timeout = sensor.timeout
-        elif sensor.heartbeat is not None:
-            self.declared_timeout = TIMEOUT_HEARTBEATS * sensor.heartbeat
-        elif sensor.deadband is not None:
-            self.declared_timeout = math.inf  # its silence means "unchanged"
-
-    def is_present(self, time: float) -> bool:
-        """Whether its last reading that was evidence is within its timeout."""
-        return time < self.presence.usable + self.timeout
-
-    def holds(self, read: float, time: float) -> bool:
-        """Whether a reading from the time `read` still stands."""
-        return time < read + self.timeout and not self.presence.offline
-
-    def expires(self) -> float:
-        """When its last reading that was evidence no longer keeps the estimate fresh."""
-        return self.presence.usable + max(self.timeout, self.floor)
-
-    def overdue(self) -> float:
-        """When its silence makes it stale. That lasts until it is heard, though its peers lengthen its timeout."""
-        if self.is_paused or self.lapsed == self.presence.heard:
-            return -math.inf
-        return max(self.presence.silent_since(), self.resumed) + max(self.timeout, self.floor) + self.lag
-
-    def is_awaited(self) -> bool:
-        """Whether it has not been heard since its pause ended."""
-        return self.presence.heard < self.resumed and self.presence.offline
-
-    def has_left(self, time: float) -> bool:
-        silence = time - max(self.presence.heard, self.resumed) - self.lag
-        return self.presence.heard > -math.inf and silence >= LEFT_TIMEOUTS * max(self.timeout, self.floor)
-
-
 @mypyc_attr(allow_interpreted_subclasses=True)
 class Estimator(ABC):
     """The belief about one quantity. Only `update`, `rollback`, `load`, `set_paused` and `forget` change it.
@@ -126,6 +71,10 @@ class Estimator(ABC):
         self.presence = {member.name: member.presence for member in self.members}
         self.awaits_newcomers = True  # some sensor's silence has no start yet
         self.run: Run | None = None  # while a log is being smoothed
+        self.is_brief = False  # for a table: a record tells only of the sensors whose status may have changed
+        self._is_timed = False  # every member has a timeout of its own
+        self._reports: dict[str, SensorReport] = {}  # the last record's
+        self._reports_stand = False  # of the sensors that have not spoken since
 
     @abstractmethod
     def learn(self, time: float, readings: list[Observation]) -> None:
@@ -142,6 +91,14 @@ class Estimator(ABC):
     @abstractmethod
     def unlearn(self, sensor: str) -> None:
         """Gives the sensor a fresh entry in `state`, or removes its entry if `spec` no longer names it."""
+
+    def is_sound(self, sensor: str, time: float) -> bool:
+        """Whether `assess` would say `ok`, for a kind that can tell sooner than by asking it."""
+        return False
+
+    def spares_the_silent(self) -> bool:
+        """Whether the last `learn`, and time alone, change no report of a sound sensor that did not speak."""
+        return False
 
     def restored(self) -> None:  # noqa: B027
         """Called once `state` has been replaced, for a kind that keeps references into it or must check it."""
@@ -186,7 +143,7 @@ class Estimator(ABC):
 
     def expect(self, time: float) -> None:
         """Starts the silence of the sensors that could not have been heard before."""
-        self.awaits_newcomers = False
+        self.awaits_newcomers = self._reports_stand = False
         for presence in self.presence.values():
             presence.expected_since = min(presence.expected_since, time)
         self.expect_resumed(time)
@@ -195,7 +152,7 @@ class Estimator(ABC):
     def expect_resumed(self, time: float) -> None:
         for member in self.members:
             if member.resumed == math.inf:
-                member.resumed = max(time, math.nextafter(member.presence.heard, math.inf))
+                member.resumed, member.has_changed = max(time, math.nextafter(member.presence.heard, math.inf)), True
 
     def set_paused(self, sensor: str, is_paused: bool) -> None:
         """To a kind, a paused sensor is offline until its first reading afterwards. The caller withholds the others."""
@@ -212,7 +169,7 @@ class Estimator(ABC):
         admitted = readings if self.run is None else self.run.admit(time, readings)
         for reading in readings:
             member = self.member[reading.sensor]
-            presence = member.presence
+            presence, member.has_changed = member.presence, True
             if reading.offline:
                 presence.heard, presence.usable, presence.offline = time, -math.inf, True
                 continue
@@ -225,49 +182,68 @@ class Estimator(ABC):
             ):
                 presence.usable = time
                 evidence.append(reading)
-        self.retime()
+        if self._is_timed and self.spares_the_silent():
+            for reading in readings:
+                member = self.member[reading.sensor]
+                member.set_timeout(member.own_timeout())
+        else:
+            self.retime()
         if evidence:
             self.learn(time, evidence)
             if self.run is not None:
                 self.run.learned(time, evidence)
+            self._reports_stand = self._reports_stand and self.spares_the_silent()
 
     def retime(self) -> None:
         """Sets each member's timeout, after any change to their presence."""
-        longest = 0.0
+        longest, self._is_timed = 0.0, True
         for member in self.members:
-            member.timeout = member.declared_timeout or TIMEOUT_PERIODS * member.presence.period()
-            longest = max(longest, member.timeout)
-        for member in self.members:
-            member.timeout = member.timeout or UNKNOWN_PERIOD_GRACE * longest or math.inf
+            timeout = member.own_timeout()
+            if timeout:
+                member.set_timeout(timeout)
+            longest, self._is_timed = max(longest, timeout), self._is_timed and timeout > 0
+        if not self._is_timed:
+            for member in self.members:
+                if member.own_timeout() == 0:
+                    member.set_timeout(UNKNOWN_PERIOD_GRACE * longest or math.inf)
 
     def timeouts(self) -> dict[str, float]:
         return {member.name: member.timeout for member in self.members}
 
     def next_timeout(self, after: float) -> float:
         """The first moment past `after` at which silence alone could change a status."""
-        soonest = math.inf
+        soonest, stand = math.inf, self._stand()
         for member in self.reported:
-            silent, unusable = member.overdue(), member.expires()
-            if after < silent < soonest:
-                soonest = silent
-            if after < unusable < soonest:
-                soonest = unusable
+            if member.has_changed or not stand:
+                member.date()
+            if after < member.overdue_at < soonest:
+                soonest = member.overdue_at
+            if after < member.expires_at < soonest:
+                soonest = member.expires_at
         return soonest
+
+    def _stand(self) -> bool:
+        """Whether the last record still holds for each member that has not changed."""
+        return self._reports_stand and self.run is None and not self.awaits_newcomers and self.spares_the_silent()
 
     def record(self, time: float) -> Record:
         """The estimate as it stands at `time`, which is no earlier than the last instant."""
+        stand = self._stand()
         reports: dict[str, SensorReport] = {}
+        troubled: list[Member] = []
         expires = -math.inf
-        is_troubled = False
         for member in self.reported:
-            if member.presence.usable > -math.inf and not member.is_paused:
-                expires = max(expires, member.expires())
-            report = self._report(member, time)
-            if report is not None:
-                report = reports[member.name] = (
-                    report if self.run is None else self.run.review(member.name, time, report)
-                )
-                is_troubled = is_troubled or report.status is not SensorStatus.OK
+            if member.has_changed or not stand or time >= member.overdue_at or member.status is not SensorStatus.OK:
+                member.date()
+                if not self._is_as_reported(member, time, stand and not member.has_changed):
+                    self._report(member, time, reports)
+                if member.status is not None and member.status is not SensorStatus.OK:
+                    troubled.append(member)
+                member.has_changed = False
+            expires = max(expires, member.expires_at)
+        if stand and not self.is_brief:
+            reports = self._with_earlier(reports)
+        self._reports, self._reports_stand = reports, True
 
         summary = self.summarise(time) if time < expires else None
         if summary is None:
@@ -275,8 +251,8 @@ class Estimator(ABC):
             why = ALL_PAUSED if is_paused else "no sensor has given a usable reading within its timeout"
             summary = Summary(None, None, Status.STALE, why)
         status, reason = summary.status, summary.reason
-        if status is Status.OK and is_troubled:
-            troubles = [f"{name} is {r.status}" for name, r in reports.items() if self._degrades(name, r.status, time)]
+        if status is Status.OK and troubled:
+            troubles = [f"{member.name} is {member.status}" for member in troubled if self._degrades(member, time)]
             if troubles:
                 status, reason = Status.DEGRADED, ", ".join(troubles)
         return Record(
@@ -294,51 +270,38 @@ class Estimator(ABC):
             self.fields,
         )
 
-    def _degrades(self, sensor: str, status: SensorStatus, time: float) -> bool:
+    def _is_as_reported(self, member: Member, time: float, is_unchanged: bool) -> bool:
+        """For a brief record: whether its status is sure to be the same."""
+        if not self.is_brief:
+            return False
+        is_overdue, presence = time >= member.overdue_at, member.presence
+        if member.status is not SensorStatus.OK:
+            return is_unchanged and is_overdue == (member.status is SensorStatus.STALE)
+        if is_overdue or presence.offline or presence.invalid or presence.heard == -math.inf:
+            return False
+        return self.is_sound(member.name, time) and (self.run is None or self.run.is_sound(member.name, time))
+
+    def _with_earlier(self, reports: dict[str, SensorReport]) -> dict[str, SensorReport]:
+        merged = self._reports.copy()
+        merged.update(reports)
+        if len(merged) == len(self._reports):
+            return merged
+        return {member.name: merged[member.name] for member in self.reported if member.name in merged}
+
+    def _degrades(self, member: Member, time: float) -> bool:
         """A reference that has left is no trouble while a sensor that it calibrated carries on."""
-        member = self.member[sensor]
+        status = member.status
         if status is SensorStatus.STALE and member.is_reference and member.has_left(time):
             present = [other.name for other in self.reported if other.is_present(time)]
             return not any(self.describe_sensor(name, time).get("calibrated") for name in present)
-        return status is not SensorStatus.OK and status is not SensorStatus.PAUSED
+        return status is not SensorStatus.PAUSED
 
-    def _report_when_out(self, member: Member, time: float) -> SensorReport:
-        """From the start of a pause to the first reading after it."""
-        is_known = member.presence.heard > -math.inf
-        known = self.assess(member.name, time) if is_known else SensorReport(SensorStatus.OK, 0.0)
-        status, reason = known.status, known.reason
-        if member.is_paused:
-            status = SensorStatus.PAUSED
-            reason = "was paused by its owner" if self.spec.sensors[member.name].enabled else "has `enabled = false`"
-        elif time >= member.overdue():
-            status, reason = SensorStatus.STALE, "has not reported since it was resumed"
-        elif status is SensorStatus.STALE:
-            status, reason = SensorStatus.OK, None
-        return SensorReport(status, 0.0, known.noise, known.bias, reason, known.gain, known.lag)
-
-    def _report(self, member: Member, time: float) -> SensorReport | None:
-        if member.is_paused or member.is_awaited():
-            return self._report_when_out(member, time)
-        presence = member.presence
-        overdue = time >= member.overdue()
-        if presence.heard == -math.inf:
-            if not overdue:
-                return None
-            waited = wording.duration(time - presence.expected_since)
-            return SensorReport(SensorStatus.STALE, 0.0, reason=f"has not reported at all in {waited}")
-        report = self.assess(member.name, time)
-        if presence.offline:
-            status, reason = SensorStatus.STALE, "says that it is offline"
-        elif overdue:
-            status, reason = SensorStatus.STALE, f"has been silent for {wording.duration(time - presence.heard)}"
-            if presence.period() > 0:
-                reason += f"; it used to report every {wording.duration(presence.period())}"
-        elif presence.invalid:
-            status = SensorStatus.INVALID
-            reason = f"has been sending unusable values for {wording.duration(time - presence.invalid_since)}"
-        else:
-            return report
-        return SensorReport(status, 0.0, report.noise, report.bias, reason, report.gain, report.lag)
+    def _report(self, member: Member, time: float, reports: dict[str, SensorReport]) -> None:
+        report = member.report(self.assess(member.name, time) if member.presence.heard > -math.inf else None, time)
+        if report is not None:
+            report = report if self.run is None else self.run.review(member.name, time, report)
+            reports[member.name] = require_finite_report(member.name, report)
+        member.status = None if report is None else report.status
 
     def forget(self, sensor: str) -> None:
         """Drops all that was learned of one sensor."""

@@ -122,6 +122,10 @@ class Run:
     def learned(self, time: float, readings: list[Observation]) -> None:
         """The estimator has just learned from these."""
 
+    def is_sound(self, sensor: str, time: float) -> bool:
+        """Whether `review` would leave a sensor `ok`."""
+        return True
+
     def review(self, sensor: str, time: float, report: SensorReport) -> SensorReport:
         return report
 

@@ -3,7 +3,7 @@
 import math
 from typing import Final, TypeAlias
 
-from fusion.engine.estimator import Member
+from fusion.engine.member import Member
 from fusion.engine.observation import LARGEST_VALUE
 from fusion.engine.record import SensorReport, SensorStatus
 from fusion.filtering.belief import Belief

@@ -1,6 +1,7 @@
 import json
 import math
 import random
+from pathlib import Path
 
 import pytest
 
@@ -49,11 +50,20 @@ def test_other_errors_are_no_lag(third, signal):
     assert run(third, signal)[1] == set()
 
 
-def test_a_state_from_before_lags_goes_on_with_the_same_values():
-    manager = run(waves, steps=30)[0]
-    saved = json.loads(json.dumps(manager.save()))
-    for state in objects_with(saved, "lags"):
-        del state["lags"]
-    saved["estimates"]["air"]["method"]["version"] = 3
-    reading = Observation("a", waves(300), 300)
-    assert BeliefManager(ESTIMATES, saved).observe(reading) == manager.observe(reading)
+@pytest.mark.parametrize("version", [3, 4])
+def test_an_older_state_goes_on_with_the_same_values_and_the_lag_that_it_had(version):
+    """The file is this run as the method's version 4 saved it. Version 3 had no lags."""
+    manager = run(lambda time: waves(time, 60))[0]
+    saved = json.loads(Path(__file__).parents[1].joinpath("stored/level_method_4.json").read_text(encoding="utf-8"))
+    if version == 3:
+        for state in objects_with(saved, "tracks", "lags"):
+            del state["lags"]
+        for method in objects_with(saved, "version", "data"):
+            method["version"] = 3
+    restored = BeliefManager(ESTIMATES, saved)
+    later = [Observation(name, waves(t, 60 * (name == "c")), t) for t in range(6000, 6300, 10) for name in "abc"]
+    for each in (manager, restored):
+        each.observe(*later)
+    ours, theirs = manager.latest("air"), restored.latest("air")
+    assert (theirs.value, theirs.sd) == pytest.approx((ours.value, ours.sd), rel=1e-12)
+    assert theirs.sensors["c"].lag == (pytest.approx(ours.sensors["c"].lag) if version == 4 else None)

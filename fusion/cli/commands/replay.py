@@ -112,6 +112,7 @@ def command(
         smooth=smooth,
         stretch=parse_stretch(since, until, options.zone),
         grid=None if every is None else Grid(parse_step(every, "--every"), options.zone or UTC),
+        is_table=is_table,
         with_sensors=with_sensors and is_table,
     )
     if out is not None and "{log}" in str(out):

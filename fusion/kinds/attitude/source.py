@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Final
 
-from fusion.engine.estimator import Member
+from fusion.engine.member import Member
 from fusion.engine.observation import LARGEST_VALUE, Observation, Value
 from fusion.engine.spec import Sensor
 from fusion.kinds.attitude.inertial import ACCELEROMETER, COMPASS, GRAVITY, GYRO, Inertial

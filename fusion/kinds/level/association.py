@@ -6,11 +6,9 @@ from typing import Final
 from fusion.confidence.floats import Information
 from fusion.kinds.level.bank import Bank
 from fusion.kinds.level.offset import MOST_INSISTENCE
-from fusion.kinds.level.running import TINY, Ballot, bell, normal, square
-from fusion.kinds.level.source import Source, is_rough
+from fusion.kinds.level.running import TINY, bell, normal, square
+from fusion.kinds.level.source import Source
 
-# No learned noise is below the median sensor's by more than this factor, since such precision cannot be verified.
-BEST: Final = 6.0
 # Sensors may differ by this share of a large move, through gain, lag or placement.
 COUPLING: Final = 0.1
 # A move is large beyond this many standard deviations of the pooled noise.
@@ -47,24 +45,29 @@ class Hypothesis:
         return 1 / self.pool.precision
 
 
-class Association:
-    """One instant's choice. `floor` is the variance of all live sensors pooled."""
+def _looseness(source: Source) -> float:
+    return source.doubt / source.standing.vote
 
-    def __init__(self, time: float, bank: Bank, voters: list[Source], floor: float) -> None:
-        self.time, self.bank, self.voters, self.floor = time, bank, voters, floor
+
+class Association:
+    """One instant's choice. `floor` is the variance of all live sensors pooled.
+
+    Unless the `voters` are `everyone` who has a vote, they can back no jump.
+    """
+
+    def __init__(self, time: float, bank: Bank, voters: list[Source], floor: float, everyone: bool) -> None:
+        self.time, self.bank, self.voters, self.floor, self.everyone = time, bank, voters, floor, everyone
         self.predicted = bank.mean
-        noises = Ballot()
         for source in voters:
-            noises.add(source.variance(), source.standing.vote)
-        least = noises.median() / BEST
-        for source in voters:
-            source.noise.raise_to(square(source.roughness.noise()) if is_rough(source, voters) else least)
             gain = 1 + source.frame.slope
             source.aligned = bank.mean + (source.latest.value - source.offset.mean - bank.mean) / gain
             source.doubt = (source.variance() + source.offset.variance) / (gain * gain)
-        voters.sort(
-            key=lambda source: (source.doubt / source.standing.vote, abs(source.aligned - bank.mean))
-        )  # so that names do not matter
+        if not all(_looseness(voters[i - 1]) < _looseness(voters[i]) for i in range(1, len(voters))):
+            voters.sort(key=self._rank)
+
+    def _rank(self, source: Source) -> tuple[float, float, str]:
+        """The surest first. Names decide only between sensors that are alike in all else."""
+        return _looseness(source), abs(source.aligned - self.predicted), source.name
 
     def choose(self) -> Hypothesis:
         """Tries the prediction, and the quartiles of the fresh readings."""
@@ -118,7 +121,7 @@ class Association:
                 found.score += math.log(1 + standing.voice / source.noise.spike_rate * bell(value - seed, rough))
         if found.believed:
             found.score += math.log(bank.density(found.value(), found.noise()))
-            found.is_backed = backing > -DOUBTFUL_VOTE
+            found.is_backed = self.everyone and backing > -DOUBTFUL_VOTE
             if found.is_backed:
                 found.score += insistence
         return found
@@ -142,7 +145,7 @@ class Association:
             rest = max(LEAST_REST, 1 - bank.variance * source.confidence() / (source.doubt + slack))
         error = (latest.value - offset.mean - bank.mean) / rest
         expected = noise + offset.variance + square(1 + source.frame.slope) * bank.variance / rest
-        is_lone_spike = not is_believed and not dissent.run and error * error > SUDDEN * SUDDEN * expected
+        is_lone_spike = not is_believed and dissent.run == 0 and error * error > SUDDEN * SUDDEN * expected
         if latest.has_changed and latest.stated < 0 and not is_lone_spike:
             source.noise.learn(error, expected, noise, source.standing.soundness)
         if is_believed:
@@ -151,6 +154,7 @@ class Association:
             dissent.end()
             return
         dissent.refuse(error, expected, source.noise.spike_rate)
-        if dissent.persists() and dissent.leap < SUDDEN and len(self.voters) > 1:  # its offset has wandered
+        has_peers = len(self.voters) > 1 or not self.everyone
+        if dissent.persists() and dissent.leap < SUDDEN and has_peers:  # its offset has wandered
             offset.restart(offset.mean + error, expected)
             dissent.end()

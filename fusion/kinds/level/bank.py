@@ -92,9 +92,8 @@ class Bank:
         self.instants += 1
         self.interval += (elapsed - self.interval) / min(self.instants, LONG)
         steps = elapsed / self.interval
-        kept = math.exp(-steps / LONG)  # of a rate, since no trend lasts for ever
-        reach, newcomer = LONG * (1 - kept) * self.interval, SWITCH / len(self.filters)
-        grown = 0.0
+        kept, reach = self.damping(steps)
+        newcomer, grown = SWITCH / float(len(self.filters)), 0.0
         for model in self.filters:
             model.weight = (1 - SWITCH) * model.weight + newcomer
             mix, gap = newcomer / model.weight, self.mean - model.level
@@ -114,6 +113,11 @@ class Bank:
             grown += model.weight * noise
         self.growth = grown / elapsed
         self._collapse()
+
+    def damping(self, steps: float) -> tuple[float, float]:
+        """The share of a rate that is kept, since no trend lasts for ever, and the seconds for which it acts."""
+        kept = math.exp(-steps / LONG)
+        return kept, LONG * (1 - kept) * self.interval
 
     def wild(self, value: float, noise: float) -> float:
         """The density of a wild reading: a Cauchy about the signal."""

@@ -6,6 +6,7 @@ from typing import Final
 
 from fusion.confidence.floats import Information
 from fusion.filtering.angles import nearest_turn
+from fusion.kinds.level.ballot import Ballot
 from fusion.kinds.level.comparison import ABSURD, Comparison
 from fusion.kinds.level.consensus import SHARED
 from fusion.kinds.level.diagnosis import material
@@ -13,7 +14,7 @@ from fusion.kinds.level.group import Group
 from fusion.kinds.level.health import SIGMAS, Health
 from fusion.kinds.level.miss import Miss
 from fusion.kinds.level.regression import Line
-from fusion.kinds.level.running import HALF, TINY, Ballot, square
+from fusion.kinds.level.running import HALF, TINY, square
 from fusion.kinds.level.source import Source
 
 # The middle share of the calibrated sensors' weight that is averaged.
@@ -41,9 +42,8 @@ class Calibration:
 class Calibrator:
     """The estimate is the calibrated sensors' value, plus what they miss of the reference."""
 
-    def __init__(self, sensors: Group, references: Group) -> None:
-        self.sensors, self.references = sensors, references
-        self.state = Calibration()
+    def __init__(self, sensors: Group, references: Group, state: Calibration) -> None:
+        self.sensors, self.references, self.state = sensors, references, state
 
     def adopt(self, state: Calibration, covariates: list[str]) -> None:
         self.state = state
@@ -52,15 +52,28 @@ class Calibrator:
         state.covariates = list(covariates)
 
     def group_of(self, source: Source) -> Group:
-        return self.references if source.name in self.references.by_name else self.sensors
+        return self.references if source.is_reference else self.sensors
+
+    def plain_group(self, time: float) -> Group:
+        """The one whose own value is published, unless the calibration `leads`."""
+        return self.references if self.references.is_present(time) else self.sensors
+
+    def leads(self, time: float) -> bool:
+        """Whether the calibrated sensors give the value."""
+        if not self.state.comparisons:
+            return False
+        return self.sensors.is_present(time) or not self.references.is_present(time)
+
+    def _comparison(self, source: Source) -> Comparison | None:
+        return self.state.comparisons.get(source.name) if self.state.comparisons else None
 
     def line(self, source: Source) -> Line | None:
-        comparison = self.state.comparisons.get(source.name)
+        comparison = self._comparison(source)
         return comparison.line if comparison is not None and comparison.line.comparisons else None
 
     def health(self, source: Source, has_reference: bool) -> Health:
         """The reference's verdict comes first. The peers' verdict on raw readings is void where the line agrees."""
-        comparison = self.state.comparisons.get(source.name)
+        comparison = self._comparison(source)
         if comparison is None or source.flatline.is_stuck:
             return source.health
         if comparison.versus.is_named:
@@ -121,7 +134,7 @@ class Calibrator:
             doubts.add(line.doubt(reading, covariates, source.has_known_gain), weight)
             residuals.add(max(residual - smoothed * noise, residual / MOST_SMOOTHED) + square(fault / 2), weight)
         state.time = time
-        if not values.entries:
+        if not values.count:
             self._stand_in(covariates)
             return
         state.value, state.origin = values.median(CALIBRATED_BAND), self.sensors.belief.value
@@ -141,7 +154,7 @@ class Calibrator:
                 fault = source.standing.soundness * state.comparisons[source.name].fault()  # as far as it was followed
                 reading = belief.value - belief.shift + source.frame.base
                 values.add(line.at(reading, covariates) + fault, 1 / (line.residual + TINY))
-        if values.entries:
+        if values.count:
             state.value, state.origin = values.median(CALIBRATED_BAND), belief.value
             state.unchecked = max(state.unchecked, square((state.value - state.origin) / 2), belief.variance)
 

@@ -4,8 +4,7 @@ import math
 from typing import Final
 
 from fusion.filtering.angles import nearest_turn
-from fusion.kinds.level.diagnosis import FAR
-from fusion.kinds.level.group import Group
+from fusion.kinds.level.diagnosis import FAR, Discord
 from fusion.kinds.level.health import SIGMAS
 from fusion.kinds.level.source import Source
 from fusion.trust import wording
@@ -16,11 +15,13 @@ IRRECONCILABLE: Final = 300.0
 OPPOSED: Final = 1 / 4
 
 
-def conflict(group: Group, time: float, unit: str | None) -> str | None:
+def conflict(live: list[Source], discord: Discord, circle: float, time: float, unit: str | None) -> str | None:
     """The reason, if there is one."""
-    sound = [source for source in group.live if not source.health.is_named]
+    if not discord.is_raised and _has_a_majority(live):
+        return None
+    sound = [source for source in live if not source.health.is_named]
     if not sound:
-        return "every sensor that still reports was set aside, and nothing can check it" if group.live else None
+        return "every sensor that still reports was set aside, and nothing can check it" if live else None
     voters = [source for source in sound if source.health.odds < 0] or sound
     low = high = voters[0]
     for source in voters:
@@ -28,13 +29,24 @@ def conflict(group: Group, time: float, unit: str | None) -> str | None:
             low = source
         if _position(source) > _position(high):
             high = source
-    gap = abs(nearest_turn(_position(high) - _position(low), 0.0, group.circle))
+    gap = abs(nearest_turn(_position(high) - _position(low), 0.0, circle))
     if gap <= max(low.tolerance, high.tolerance):
         return None
-    if not (group.discord.is_raised or _cannot_agree(voters, gap, group.circle)):
+    if not (discord.is_raised or _cannot_agree(voters, gap, circle)):
         return None
-    lasted = f" for {wording.duration(time - group.discord.since)}" if group.discord.is_raised else ""
+    lasted = f" for {wording.duration(time - discord.since)}" if discord.is_raised else ""
     return f"{high.name} and {low.name} differ by {wording.size(gap, unit)}{lasted}, and nothing shows which is right"
+
+
+def _has_a_majority(live: list[Source]) -> bool:
+    """The usual case, which needs no look at the others: three are sound, and no accuracy was promised of them."""
+    count = 0
+    for source in live:
+        if source.health.odds < 0 and source.accuracy == 0 and not source.health.is_named:
+            count += 1
+            if count > 2:
+                return True
+    return False
 
 
 def _position(source: Source) -> float:
@@ -45,7 +57,7 @@ def _cannot_agree(voters: list[Source], gap: float, circle: float) -> bool:
     accuracy, noise, ranged, is_promised = 0.0, 0.0, math.inf, True
     for source in voters:
         accuracy, is_promised = max(accuracy, source.accuracy), is_promised and source.accuracy > 0
-        noise = max(noise, math.sqrt(source.variance()), source.step())
+        noise = max(noise, max(math.sqrt(source.variance()), source.step()))
         ranged = min(ranged, source.latest.highest - source.latest.lowest)
     if is_promised:
         return gap > 2 * SIGMAS * math.hypot(accuracy, noise)

@@ -4,10 +4,11 @@ import math
 from dataclasses import dataclass
 from typing import Final
 
+from fusion.kinds.level.ballot import Ballot
 from fusion.kinds.level.bank import Bank
 from fusion.kinds.level.health import CEILING, EVIDENCE, SIGMAS
 from fusion.kinds.level.reasons import likely_unit
-from fusion.kinds.level.running import HALF, TINY, Ballot, clip, square
+from fusion.kinds.level.running import HALF, TINY, clip, square
 from fusion.kinds.level.source import Source, is_rough, peer_of
 from fusion.trust.repeats import rounding_variance
 
@@ -51,42 +52,66 @@ def material(bank: Bank) -> float:
     return MATERIAL * MATERIAL * bank.extent.spread + square(LAG * (bank.mean - bank.extent.trail)) + bank.variance
 
 
-class Diagnosis:
-    """What excuses an error at one instant, as variances."""
+@dataclass(slots=True)
+class Excuses:
+    """What the group as a whole excuses in one sensor's error. All but the last three are variances."""
 
-    def __init__(self, time: float, bank: Bank, live: list[Source], discord: Discord, unit: str | None) -> None:
-        self.unit = unit
-        self.time, self.bank, self.live, self.discord = time, bank, live, discord
-        wanders, habits, bases, steps = Ballot(), Ballot(), Ballot(), Ballot()
+    noise: float = 0.0
+    peers: float = 0.0
+    habit: float = 0.0
+    bases: float = 0.0
+    votes: float = 0.0
+    step: float = 0.0
+    tolerance: float = 0.0
+
+    def review(self, live: list[Source], ballot: Ballot) -> None:
         noise = self.tolerance = 0.0
+        ballot.clear()
         for source in live:
-            vote = source.standing.vote
-            wanders.add(square(source.offset.mean - source.frame.base), vote)
-            wanders.add(square(source.health.excess), 2 * source.standing.voice)
-            habits.add(source.health.baseline.fast.ee + rounding_variance(source.step()), vote)
-            bases.add(square(source.frame.base), vote)
-            steps.add(min(source.step(), max(source.noise.grain, source.resolution, source.deadband)), vote)
-            noise += vote * source.variance()
+            ballot.add(source.health.baseline.fast.ee + rounding_variance(source.step()), source.standing.vote)
+            noise += source.standing.vote * source.variance()
             self.tolerance = max(self.tolerance, source.tolerance)
-        self.votes = habits.total
-        self.material = material(bank)
+        self.votes, self.habit = ballot.total, ballot.median()
         self.noise = SIGMAS * SIGMAS * noise / self.votes
-        self.peers = PEERS * PEERS * wanders.median() if len(live) > 2 else 0.0
-        self.habit, self.step = habits.median(), steps.median()
-        self.furthest = FAR * math.sqrt(self.material + self.habit + bases.median())
+        ballot.clear()
+        for source in live:
+            ballot.add(square(source.offset.mean - source.frame.base), source.standing.vote)
+            ballot.add(square(source.health.excess), 2 * source.standing.voice)
+        self.peers = PEERS * PEERS * ballot.median() if len(live) > 2 else 0.0
+        ballot.clear()
+        for source in live:
+            ballot.add(square(source.frame.base), source.standing.vote)
+        self.bases = ballot.median()
+        ballot.clear()
+        for source in live:
+            step = min(source.step(), max(source.noise.grain, max(source.resolution, source.deadband)))
+            ballot.add(step, source.standing.vote)
+        self.step = ballot.median()
 
-    def run(self, level: float) -> None:
-        """`level` is the signal, within what has been read."""
+
+class Diagnosis:
+    """One instant's."""
+
+    def __init__(
+        self, time: float, bank: Bank, live: list[Source], discord: Discord, excuses: Excuses, unit: str | None
+    ) -> None:
+        self.time, self.bank, self.live, self.discord, self.excuses = time, bank, live, discord, excuses
+        self.unit = unit
+        self.material = material(bank)
+        self.furthest = FAR * math.sqrt(self.material + excuses.habit + excuses.bases)
+
+    def run(self, sources: list[Source], level: float) -> None:
+        """Examines those that are fresh. `level` is the signal, within what has been read."""
         discord = 0.0
-        for source in self.live:
+        for source in sources:
             if source.is_fresh():
                 discord = max(discord, self._examine(source, source.latest.value - level))
         self.discord.judge(self.time, discord)
 
     def _examine(self, source: Source, error: float) -> float:
         """Returns how far out of line the sensor is, if that cannot be held against it."""
-        standing, health, flatline = source.standing, source.health, source.flatline
-        others = max(self.votes - standing.vote, TINY)
+        standing, health, flatline, excuses = source.standing, source.health, source.flatline, self.excuses
+        others = max(excuses.votes - standing.vote, TINY)
         news = self._catch_up(source, others)
         if source.is_new() or len(self.live) == 1:
             health.judge(self.time, 1.0 if health.is_named else 0.0, 1.0, False, flatline.is_stuck)
@@ -98,11 +123,11 @@ class Diagnosis:
         # One peer cannot outvote a sensor that has kept to its own course.
         has_kept_course = standing.is_believed and health.odds < 0 and not (is_noisy or is_misread)
         is_judged, is_tied = others > HALF, HALF < others < 1 + HALF and has_kept_course
-        rounding = STEPS * square(max(source.step(), self.step))
-        allowed = self.material + rounding + (self.noise if is_tied else self.peers)
-        tolerance = self.tolerance / 2 if is_tied else source.tolerance
+        rounding = STEPS * square(max(source.step(), excuses.step))
+        allowed = self.material + rounding + (excuses.noise if is_tied else excuses.peers)
+        tolerance = excuses.tolerance / 2 if is_tied else source.tolerance
         is_spike = source.is_spike()
-        ratio = health.measure(error, base, allowed, FAR * FAR * self.habit, tolerance, is_spike)
+        ratio = health.measure(error, base, allowed, FAR * FAR * excuses.habit, tolerance, is_spike)
         flatline.judge(ratio > 1)
         charge = math.inf if is_noisy else ratio if is_judged and not is_tied else 0.0
         is_sudden = not standing.is_believed or base != source.frame.base
@@ -129,4 +154,4 @@ class Diagnosis:
         if len(self.live) != 2 or source.is_anchor:
             return False
         reading, other = source.latest.value, peer_of(source, self.live).latest.value
-        return square(reading - other) > self.noise and likely_unit(reading, other, self.unit) != ""
+        return square(reading - other) > self.excuses.noise and likely_unit(reading, other, self.unit) != ""

@@ -11,13 +11,14 @@ from fusion.engine.observation import Observation
 from fusion.engine.plain import copied
 from fusion.engine.record import Record, SensorReport, SensorStatus
 from fusion.filtering.angles import nearest_turn, wrapped
+from fusion.kinds.level.ballot import Ballot
 from fusion.kinds.level.bank import Bank
 from fusion.kinds.level.calibration import Calibrator
 from fusion.kinds.level.comparison import Comparison
 from fusion.kinds.level.consensus import SHARED
 from fusion.kinds.level.group import SHORTEST_INTERVAL, Group
 from fusion.kinds.level.health import CEILING, Health
-from fusion.kinds.level.running import LONG, Ballot, clip, square
+from fusion.kinds.level.running import clip, square
 from fusion.kinds.level.source import Source
 
 # A shift that only just reaches the limit is best told from none at half of it.
@@ -190,11 +191,8 @@ class LevelHindsight(ScalarHindsight):
 
     def steps(self, time: float, readings: list[Observation]) -> list[Step]:
         calibrator = self.calibrator
-        has_reference = calibrator.references.is_present(time)
-        is_calibrated = len(calibrator.state.comparisons) > 0 and (
-            calibrator.sensors.is_present(time) or not has_reference
-        )
-        group = calibrator.references if has_reference and not is_calibrated else calibrator.sensors
+        is_calibrated = calibrator.leads(time)
+        group = calibrator.sensors if is_calibrated else calibrator.plain_group(time)
         belief, last = group.belief, self.last if group is self.group else None
         if belief.time == -math.inf:
             return []
@@ -217,8 +215,7 @@ class LevelHindsight(ScalarHindsight):
         """The mixture's process noise is taken with the weights that have seen this instant."""
         bank, elapsed = group.bank, max(now.time - last.time, SHORTEST_INTERVAL)
         steps, walk, shock = elapsed / bank.interval, 0.0, 0.0
-        kept = math.exp(-steps / LONG)
-        reach = LONG * (1 - kept) * bank.interval
+        kept, reach = bank.damping(steps)
         for model in bank.filters:
             noise = scale * scale * model.weight * model.agility * bank.innovation * steps
             walk, shock = (walk, shock + noise) if model.has_trend else (walk + noise, shock)

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from typing import Final
 
 from fusion.kinds.level.running import TINY, square
-from fusion.kinds.level.source import Source
 
 # Readings of the slowest sensor in a block. Fewer leave a rate too noisy, and more miss a quick signal.
 BLOCK: Final = 8
@@ -22,12 +21,6 @@ FEWEST_SWINGS: Final = 2.0
 SIGNIFICANT: Final = 6.0
 # Blocks that are spaced more unevenly than this hold a silence, and give no rate.
 UNEVEN: Final = 2.0
-# The terms of the fit.
-_LEVEL: Final = 0
-_OWN_RATE: Final = 1
-_PEERS_RATE: Final = 2
-_GAP: Final = 3
-_TERMS: Final = 4
 
 
 @dataclass(slots=True)
@@ -43,12 +36,50 @@ class Block:
 
 
 @dataclass(slots=True)
+class Fit:
+    """The means and covariances of four terms: the level, its own rate, the peers' rate, and the gap to the peers."""
+
+    level: float = 0.0
+    own: float = 0.0
+    peers: float = 0.0
+    gap: float = 0.0
+    level_level: float = 0.0
+    level_own: float = 0.0
+    level_peers: float = 0.0
+    level_gap: float = 0.0
+    own_own: float = 0.0
+    own_peers: float = 0.0
+    peers_peers: float = 0.0
+    gap_own: float = 0.0
+    gap_peers: float = 0.0
+    gap_gap: float = 0.0
+
+    def learn(self, share: float, level: float, own: float, peers: float, gap: float) -> None:
+        """Takes each term's distance from its mean."""
+        kept = 1 - share
+        self.level += share * level
+        self.own += share * own
+        self.peers += share * peers
+        self.gap += share * gap
+        self.level_level = kept * (self.level_level + share * level * level)
+        self.level_own = kept * (self.level_own + share * level * own)
+        self.level_peers = kept * (self.level_peers + share * level * peers)
+        self.level_gap = kept * (self.level_gap + share * level * gap)
+        self.own_own = kept * (self.own_own + share * own * own)
+        self.own_peers = kept * (self.own_peers + share * own * peers)
+        self.peers_peers = kept * (self.peers_peers + share * peers * peers)
+        self.gap_own = kept * (self.gap_own + share * gap * own)
+        self.gap_peers = kept * (self.gap_peers + share * gap * peers)
+        self.gap_gap = kept * (self.gap_gap + share * gap * gap)
+
+
+@dataclass(slots=True)
 class Lag:
     filling: Block = field(default_factory=Block)
-    recent: list[Block] = field(default_factory=list)
+    last: Block = field(default_factory=Block)
+    before: Block = field(default_factory=Block)
+    fit: Fit = field(default_factory=Fit)
     blocks: float = 0.0
-    means: list[float] = field(default_factory=list)  # of the terms
-    moments: list[float] = field(default_factory=list)  # their covariances, row by row
     misfit: float = 0.0  # the last block's
     jitter: float = 0.0  # the mean square change in that
     seconds: float = 0.0  # 0 unless it is significant, and longer than the time between readings
@@ -61,84 +92,58 @@ class Lag:
 
     def close(self) -> None:
         """A block's rate comes from those on either side, whose noise is not its own."""
-        self.recent, self.filling = [*self.recent[-2:], self.filling], Block()
-        if len(self.recent) < 3:
-            return
-        before, block, after = self.recent[0], self.recent[1], self.recent[2]
+        before, block, after = self.before, self.last, self.filling
         first, second = block.own_time - before.own_time, after.own_time - block.own_time
         is_even = max(first, second) < UNEVEN * min(first, second) and after.peers_time > before.peers_time
         if is_even and before.voices == block.voices == after.voices:
             peers_rate = (after.peers - before.peers) / (after.peers_time - before.peers_time)
             gap = block.peers + peers_rate * (block.own_time - block.peers_time) - block.own
-            self._learn([block.own, (after.own - before.own) / (first + second), peers_rate, gap])
+            self._learn(block.own, (after.own - before.own) / (first + second), peers_rate, gap)
             length = (first + second) / 2
             if self.seconds < length / block.readings or self._swings(length) < FEWEST_SWINGS:
                 self.seconds = 0.0
+        before.own, before.own_time, before.readings = 0.0, 0.0, 0
+        self.before, self.last, self.filling = block, after, before
 
     def _swings(self, length: float) -> float:
         """In the remembered blocks of this length. A sine's angular frequency is its rate's spread over its own."""
-        rates = max(self.moments[_OWN_RATE * _TERMS + _PEERS_RATE], 0.0)
-        return self.blocks * length * math.sqrt(rates / (self.moments[_LEVEL] + TINY)) / math.tau
+        frequency = math.sqrt(max(self.fit.own_peers, 0.0) / (self.fit.level_level + TINY))
+        return self.blocks * length * frequency / math.tau
 
-    def _learn(self, terms: list[float]) -> None:
-        if not self.means:
-            self.means, self.moments = terms, [0.0] * (_TERMS * _TERMS)
+    def _learn(self, level: float, own: float, peers: float, gap: float) -> None:
+        fit = self.fit
+        level, own, peers, gap = level - fit.level, own - fit.own, peers - fit.peers, gap - fit.gap
         self.blocks = min(self.blocks + 1, REMEMBERED)
-        share, apart = 1 / self.blocks, [terms[i] - self.means[i] for i in range(_TERMS)]
-        self.means = [self.means[i] + share * apart[i] for i in range(_TERMS)]
-        self.moments = [
-            (1 - share) * (moment + share * apart[i // _TERMS] * apart[i % _TERMS])
-            for i, moment in enumerate(self.moments)
-        ]
-        self.seconds = 0.0
-        own, peers = self._net(_OWN_RATE, _OWN_RATE), self._net(_PEERS_RATE, _PEERS_RATE)
-        strength = self._net(_OWN_RATE, _PEERS_RATE)
-        if not (strength > TINY and peers > TINY):
+        share, self.seconds = 1 / self.blocks, 0.0
+        fit.learn(share, level, own, peers, gap)
+        # The slopes on the level, and then the covariances that it does not explain.
+        spread = fit.level_level + TINY
+        own_slope, gap_slope = fit.level_own / spread, fit.level_gap / spread
+        own_own = fit.own_own - own_slope * fit.level_own
+        peers_peers = fit.peers_peers - fit.level_peers / spread * fit.level_peers
+        strength = fit.own_peers - own_slope * fit.level_peers
+        if not (strength > TINY and peers_peers > TINY):
             return
-        lag = self._net(_GAP, _PEERS_RATE) / strength
-        slope = self._on_level(_GAP) - lag * self._on_level(_OWN_RATE)
-        misfit = apart[_GAP] - lag * apart[_OWN_RATE] - slope * apart[_LEVEL]
+        gap_gap, gap_own = fit.gap_gap - gap_slope * fit.level_gap, fit.gap_own - gap_slope * fit.level_own
+        lag = (fit.gap_peers - gap_slope * fit.level_peers) / strength
+        misfit = gap - lag * own - (gap_slope - lag * own_slope) * level
         self.jitter += share * (square(misfit - self.misfit) - self.jitter)
         self.misfit = misfit
-        scatter = max(self._net(_GAP, _GAP) - 2 * lag * self._net(_GAP, _OWN_RATE) + lag * lag * own, TINY)
+        scatter = max(gap_gap - 2 * lag * gap_own + lag * lag * own_own, TINY)
         # Misfits with a correlation φ from block to block, as from drift, count as (1 − φ) / (1 + φ) of a block each.
         independent = self.blocks * min(1.0, self.jitter / max(4 * scatter - self.jitter, TINY))
-        error = math.sqrt(scatter * peers / max(independent, TINY)) / strength
+        error = math.sqrt(scatter * peers_peers / max(independent, TINY)) / strength
         if self.blocks >= FEWEST and SIGNIFICANT * error < lag < math.inf:
             self.seconds = lag
 
-    def _on_level(self, term: int) -> float:
-        return self.moments[term] / (self.moments[_LEVEL] + TINY)
 
-    def _net(self, one: int, other: int) -> float:
-        """The covariance of two terms that the level does not explain."""
-        return self.moments[one * _TERMS + other] - self._on_level(one) * self.moments[other]
-
-
-def learn_lags(lags: dict[str, Lag], live: list[Source], time: float) -> None:
-    """Only sound sensors take part, and none that reports only its changes."""
-    if len(live) < 2:
-        return
-    sound: list[Lag] = []
-    is_full = True
-    for source in live:
-        if source.name not in lags:
-            lags[source.name] = Lag()
-        lag = lags[source.name]
-        if source.health.is_named or source.flatline.is_stuck or source.deadband or not source.trust:
-            lag.filling.readings = 0
-            continue
-        if source.latest.time == time and not source.is_spike():
-            lag.hear(time, source.latest.value)
-        sound.append(lag)
-        is_full = is_full and lag.filling.readings >= BLOCK
-    if not is_full or len(sound) < 2:
-        return
+def close_blocks(lags: list[Lag], time: float) -> None:
+    """Gives each block the mean of the others."""
     values = times = 0.0
-    for lag in sound:
+    for lag in lags:
         values, times = values + lag.filling.own, times + (lag.filling.own_time - time)
-    for lag in sound:
-        block, peers = lag.filling, len(sound) - 1
+    for lag in lags:
+        block, peers = lag.filling, len(lags) - 1
         block.peers, block.peers_time = (values - block.own) / peers, time + (times - (block.own_time - time)) / peers
         block.voices = peers
         lag.close()

@@ -1,47 +1,25 @@
 """A level or an angle with learned trust. docs/design/trust.md describes the method."""
 
 import math
-from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any, Final, cast
+from typing import Any, cast
 
 from fusion.engine.estimator import Estimator, Summary
 from fusion.engine.hindsight import Hindsight
 from fusion.engine.learners import default_trust
 from fusion.engine.observation import LARGEST_VALUE, Observation
-from fusion.engine.plain import objects_with
 from fusion.engine.record import SensorReport, SensorStatus, Status
 from fusion.engine.spec import Estimate
 from fusion.engine.stored import Method, Physical
 from fusion.filtering.angles import most_central, nearest_turn, wrapped
 from fusion.kinds.level import stored
 from fusion.kinds.level.calibration import Calibration, Calibrator
-from fusion.kinds.level.conflict import conflict
 from fusion.kinds.level.group import Group, GroupState
 from fusion.kinds.level.hindsight import LevelHindsight
-from fusion.kinds.level.lag import Block, Lag, learn_lags
+from fusion.kinds.level.method import METHOD, LevelState
 from fusion.kinds.level.reasons import sensor_reason
 from fusion.kinds.level.running import HALF, clip
 from fusion.kinds.level.source import Covariate, Source, Track
-
-
-@dataclass(slots=True)
-class LevelState:
-    tracks: dict[str, Track] = field(default_factory=dict)
-    sensors: GroupState = field(default_factory=GroupState)
-    references: GroupState = field(default_factory=GroupState)
-    calibration: Calibration = field(default_factory=Calibration)
-    covariates: dict[str, float] = field(default_factory=dict)  # the last reading of each
-    lags: dict[str, Lag] = field(default_factory=dict)
-
-
-def _with_lags(data: Any) -> Any:
-    for state in objects_with(data, "tracks", "sensors", "references", "calibration", "covariates"):
-        state["lags"] = {"@map": []}
-    return data
-
-
-METHOD: Final = Method(4, (LevelState, Lag, Block, *stored.PARTS), {3: _with_lags})
 
 
 class LearnedLevel(Estimator):
@@ -55,19 +33,19 @@ class LearnedLevel(Estimator):
         self.circle = circle
         self.covariates = [name for name in sorted(declared) if isinstance(declared[name].measures, Covariate)]
         self.reported = [member for member in self.members if member.name not in self.covariates]
+        self.state = self.level = state = LevelState()
+        state.tracks = {name: Track() for name in sorted(declared) if name not in self.covariates}
         self.sources = {
-            name: Source(self.member[name], declared[name], trust, circle > 0)
-            for name in sorted(declared)
-            if name not in self.covariates
+            name: Source(self.member[name], declared[name], trust, circle > 0, track)
+            for name, track in state.tracks.items()
         }
-        references = [source for source in self.sources.values() if declared[source.name].reference]
-        ordinary = [source for source in self.sources.values() if not declared[source.name].reference]
-        self.affected = [source for source in self.sources.values() if source.effects]
-        self.sensors = Group(ordinary, walk, learner, circle, unit)
-        self.references = Group(references, walk, learner, circle, unit)
-        self.calibrator = Calibrator(self.sensors, self.references)
-        self.state = self.level = LevelState({name: Track() for name in self.sources})
-        self.restored()
+        references = [source for source in self.sources.values() if source.is_reference]
+        ordinary = [source for source in self.sources.values() if not source.is_reference]
+        self.is_affected = any(source.effects for source in self.sources.values())
+        self.sensors = Group(ordinary, state.sensors, walk, learner, circle, unit)
+        self.references = Group(references, state.references, walk, learner, circle, unit)
+        self.calibrator = Calibrator(self.sensors, self.references, state.calibration)
+        self.calibrator.adopt(state.calibration, self.covariates)
 
     def objection(self, reading: Observation) -> tuple[str, str] | None:
         value = reading.value
@@ -76,30 +54,36 @@ class LearnedLevel(Estimator):
         return super().objection(reading)
 
     def learn(self, time: float, readings: list[Observation]) -> None:
-        ordinary: list[Observation] = []
-        truths: list[Observation] = []
+        ordinary: list[Source] = []
+        truths: list[Source] = []
         for reading in self._one_each(readings):
-            if reading.sensor in self.sensors.by_name:
-                ordinary.append(reading)
-            elif reading.sensor in self.references.by_name:
-                truths.append(reading)
-            else:
+            source = self.sources.get(reading.sensor)
+            if source is None:
                 self.level.covariates[reading.sensor] = cast(float, reading.value)
-        for affected in self.affected:
-            affected.effect = self._effects(affected, time)[0]
+            else:
+                source.offer(reading)
+                (truths if source.is_reference else ordinary).append(source)
         if ordinary:
-            self.sensors.step(time, ordinary)
-            learn_lags(self.level.lags, self.sensors.live, time)
+            self._step(self.sensors, time, ordinary)
+            self.sensors.learn_lags(time, ordinary)
         if truths:
-            self.references.step(time, truths)
+            self._step(self.references, time, truths)
             if self.sensors.is_present(time):
                 self.calibrator.compare(time, self._context(time))
-        if self.level.calibration.comparisons:
+        if self.level.calibration.comparisons and (truths or not ordinary or self.sensors.is_reviewed()):
             self.calibrator.combine(time, self._context(time))
-        for reading in readings:
-            source = self.sources.get(reading.sensor)
-            if source is not None and source.flatline.is_stuck:  # no evidence, so it keeps no estimate fresh
-                source.member.presence.usable = source.flatline.since
+        _discount_stuck(ordinary)
+        _discount_stuck(truths)
+
+    def _step(self, group: Group, time: float, fresh: list[Source]) -> None:
+        for source in fresh:
+            if source.effects:
+                source.effect = self._effects(source, time)[0]
+        group.step(time, fresh)
+
+    def spares_the_silent(self) -> bool:
+        has_been_compared = len(self.references.known) > 0 or len(self.level.calibration.comparisons) > 0
+        return not (self.sensors.is_reviewed() or has_been_compared)
 
     def _one_each(self, readings: list[Observation]) -> list[Observation]:
         """Several values of one sensor at one time are one voice: the most central of them."""
@@ -122,15 +106,13 @@ class LearnedLevel(Estimator):
         return source.affected(dict(zip(self.covariates, self._context(time), strict=True)))
 
     def summarise(self, time: float) -> Summary | None:
-        has_reference = self.references.is_present(time)
-        is_calibrated = len(self.level.calibration.comparisons) > 0
-        group = self.references if has_reference else self.sensors
+        group, is_calibrated = self.calibrator.plain_group(time), len(self.level.calibration.comparisons) > 0
         if group.belief.time == -math.inf:
             return None
         value, variance = group.belief.value, group.variance_at(time)
-        if is_calibrated and (self.sensors.is_present(time) or not has_reference):
+        if self.calibrator.leads(time):
             value, variance = self.calibrator.moments(time)
-        if self.affected:  # an unknown covariate misleads all alike, so no averaging helps
+        if self.is_affected:  # an unknown covariate misleads all alike, so no averaging helps
             doubt = 0.0
             for source in group.live:
                 doubt += math.sqrt(self._effects(source, time)[1]) / len(group.live)
@@ -140,12 +122,14 @@ class LearnedLevel(Estimator):
             is_guess = len(group.known) == 1 and group.known[0].latest.count == 1 and group.known[0].latest.stated < 0
             sd = None if is_guess else math.sqrt(variance)
             return Summary(value, sd, Status.STARTING, "too few readings to judge yet")
-        reason = (
-            None
-            if is_calibrated and not has_reference and not group.discord.is_raised
-            else conflict(group, time, self.unit)
-        )
+        is_settled = is_calibrated and group is self.sensors and not group.discord.is_raised
+        reason = None if is_settled else group.conflict(time)
         return Summary(value, math.sqrt(variance), Status.CONFLICT if reason else Status.OK, reason)
+
+    def is_sound(self, sensor: str, time: float) -> bool:
+        source = self.sources[sensor]
+        health = self.calibrator.health(source, self.references.is_present(time))
+        return health.status is SensorStatus.OK and not source.flatline.is_stuck
 
     def assess(self, sensor: str, time: float) -> SensorReport:
         source = self.sources[sensor]
@@ -161,13 +145,13 @@ class LearnedLevel(Estimator):
         soundness = standing.soundness if health is source.health else 1.0
         trust = source.trust * source.latest.trust * soundness * (1 - source.noise.spike_rate)
         status = SensorStatus.STUCK if source.flatline.is_stuck else health.status
-        lag = (self.level.lags[sensor].seconds or None) if sensor in self.level.lags else None
+        lag = source.lag.seconds or None
         if status is SensorStatus.OK:
             return SensorReport(status, trust, noise, nearest_turn(bias, 0.0, self.circle), None, shown, lag)
         if health.is_named and status in (SensorStatus.OFFSET, SensorStatus.DRIFTING):
             bias = health.size + (bias - source.frame.base if health is source.health else 0.0)
         is_last = health is source.health and soundness > HALF and not (has_reference or source.flatline.is_stuck)
-        is_checked = sensor in self.references.by_name and len(self.references.live) > 1
+        is_checked = source.is_reference and len(self.references.live) > 1
         level = (self.references if is_checked or health is not source.health else self.sensors).belief.value
         if has_reference and source.flatline.is_stuck and sensor in self.level.calibration.comparisons:
             level = self.references.belief.value + self.level.calibration.comparisons[sensor].versus.baseline.slow.e
@@ -188,7 +172,6 @@ class LearnedLevel(Estimator):
         if sensor in self.references.by_name and self.sources[sensor].latest.count and len(self.references.known) == 1:
             state.references, state.calibration = GroupState(), Calibration()
         state.tracks.pop(sensor, None)
-        state.lags.pop(sensor, None)
         state.covariates.pop(sensor, None)
         state.calibration.comparisons.pop(sensor, None)
         self.calibrator.adopt(state.calibration, [name for name in self.covariates if name != sensor])
@@ -197,7 +180,9 @@ class LearnedLevel(Estimator):
     def restored(self) -> None:
         state = self.level = self.state
         for name, source in self.sources.items():
-            source.adopt(state.tracks.setdefault(name, Track()))
+            if name not in state.tracks:
+                state.tracks[name] = Track()
+            source.adopt(state.tracks[name])
         for name in self.references.by_name:
             state.calibration.comparisons.pop(name, None)
         self.sensors.adopt(state.sensors)
@@ -224,3 +209,10 @@ class LearnedLevel(Estimator):
     def resume(self, sensors: dict[str, Physical], belief: Physical | None) -> None:
         if belief is not None:
             stored.resume(self.calibrator, sensors, belief)
+
+
+def _discount_stuck(fresh: list[Source]) -> None:
+    """A stuck sensor's reading is no evidence, so it keeps no estimate fresh."""
+    for source in fresh:
+        if source.flatline.is_stuck:
+            source.member.presence.usable = source.flatline.since

@@ -43,7 +43,7 @@ class Noise:
         """`span` is the width of all that has been read."""
         if change:
             self.changes += 1
-            self.calm += ((CALM * CALM * change * change < self.variance) - self.calm) / (2 * RECENT)
+            self.calm += ((1.0 if CALM * CALM * change * change < self.variance else 0.0) - self.calm) / (2 * RECENT)
             if self.calm > MOSTLY_CALM:
                 self.variance /= 2
             self.step = min(self.step or math.inf, change)

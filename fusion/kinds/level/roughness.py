@@ -32,7 +32,7 @@ class Roughness:
 
     def compare(self, peer: "Roughness") -> None:
         stands_out = self.bend > ROUGH * max(self.usual, peer.recent)
-        self.outstanding += (stands_out - self.outstanding) / RECENT
+        self.outstanding += ((1.0 if stands_out else 0.0) - self.outstanding) / RECENT
 
     def noise(self) -> float:
         """The standard deviation of a sensor that has turned noisy, or else 0."""

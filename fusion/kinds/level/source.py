@@ -6,11 +6,12 @@ from typing import Final
 
 from mypy_extensions import mypyc_attr
 
-from fusion.engine.estimator import Member
-from fusion.engine.observation import LARGEST_VALUE
+from fusion.engine.member import Member
+from fusion.engine.observation import LARGEST_VALUE, Observation
 from fusion.engine.spec import Sensor
 from fusion.kinds.level.flatline import Flatline
 from fusion.kinds.level.health import Health
+from fusion.kinds.level.lag import Lag
 from fusion.kinds.level.noise import Noise
 from fusion.kinds.level.offset import Dissent, Offset
 from fusion.kinds.level.regression import COVARIATE_REACH
@@ -105,10 +106,11 @@ class Track:
     frame: Frame = field(default_factory=Frame)
     flatline: Flatline = field(default_factory=Flatline)
     health: Health = field(default_factory=Health)
+    lag: Lag = field(default_factory=Lag)
 
 
 class Source:
-    def __init__(self, member: Member, sensor: Sensor, trust: float, is_angle: bool) -> None:
+    def __init__(self, member: Member, sensor: Sensor, trust: float, is_angle: bool, track: Track) -> None:
         self.name, self.member = member.name, member
         self.trust = trust if sensor.trust is None else sensor.trust
         self.bias, self.gain = sensor.bias or 0.0, sensor.gain or 1.0
@@ -119,18 +121,20 @@ class Source:
         self.deadband = (sensor.deadband or 0.0) / self.gain
         self.resolution = (sensor.resolution or 0.0) / self.gain
         self.is_anchor = sensor.bias is not None
-        self.is_angle = is_angle
+        self.is_angle, self.is_reference = is_angle, member.is_reference
         self.is_silenced = False  # by hindsight, which knows that it is more than just out of line
         self.has_known_gain = sensor.gain is not None or is_angle
         self.opening = SHORT_OPENING if self.deadband else OPENING
+        self.offered = 0.0  # the value of the reading that is being learned
         # Worked out anew in each instant: the last reading as one of the signal, and its variance; and what it
         # brings to the pool, with what vote.
         self.aligned = self.doubt = 0.0
         self.pooled = self.weight = 0.0
-        self.adopt(Track())
+        self.news = 0.0  # between reviews: the change in its reading that the signal's rate does not explain
+        self.adopt(track)
 
     def adopt(self, track: Track) -> None:
-        self.track, self.roughness = track, track.roughness
+        self.track, self.roughness, self.lag = track, track.roughness, track.lag
         self.latest, self.standing, self.noise, self.offset = track.latest, track.standing, track.noise, track.offset
         self.dissent, self.frame, self.flatline, self.health = track.dissent, track.frame, track.flatline, track.health
 
@@ -146,14 +150,18 @@ class Source:
             doubt += square(known.effect * (known.sd if math.isnan(gap) else max(0.0, abs(gap) - reach)) / self.gain)
         return total, doubt
 
-    def hear(self, time: float, raw: float, value: float, change: float, sd: float | None, trust: float) -> float:
-        """Returns the size of the change, if there is one."""
+    def offer(self, reading: Observation) -> None:
+        assert isinstance(reading.value, float)
+        self.offered, self.latest.trust = reading.value, reading.trust
+        self.latest.stated = self.declared if reading.sd is None else self._variance_of(reading.sd)
+
+    def hear(self, time: float, value: float, change: float) -> float:
+        """Takes the reading that was offered, as `value`. Returns the size of the change, if there is one."""
         latest = self.latest
         latest.has_changed = latest.count > 0 and change > PRECISION * abs(value)
-        latest.value, latest.raw, latest.trust = value, raw, trust
+        latest.value, latest.raw = value, self.offered
         latest.lowest, latest.highest = min(latest.lowest, value), max(latest.highest, value)
         latest.previous_time, latest.time = latest.time, time
-        latest.stated = self.declared if sd is None else self._variance_of(sd)
         latest.count, latest.missed, latest.is_held = latest.count + 1, 0, False
         if latest.opening or self.is_new():
             latest.opening = [*latest.opening[-2:], value] if self.is_new() else []
@@ -174,6 +182,10 @@ class Source:
     def is_spike(self) -> bool:
         """Whether its last reading was refused though it has a vote, and it has not insisted yet."""
         return self.standing.vote > HALF and not (self.standing.is_believed or self.dissent.persists())
+
+    def shows_lag(self) -> bool:
+        """Only a sound sensor does, and none that reports only its changes."""
+        return self.trust > 0 and self.deadband == 0 and not (self.health.is_named or self.flatline.is_stuck)
 
     def is_fresh(self) -> bool:
         return self.latest.missed == 0

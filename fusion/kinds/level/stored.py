@@ -6,38 +6,20 @@ from typing import Final
 from fusion.engine.record import SensorStatus
 from fusion.engine.stored import Physical
 from fusion.filtering.angles import nearest_turn
-from fusion.kinds.level.bank import Bank, Extent, Filter
+from fusion.kinds.level.ballot import Ballot
+from fusion.kinds.level.bank import Bank, Extent
 from fusion.kinds.level.baseline import LARGEST_GAIN, Baseline, Moments
-from fusion.kinds.level.calibration import AGEING, Calibration, Calibrator
+from fusion.kinds.level.calibration import AGEING, Calibrator
 from fusion.kinds.level.comparison import Comparison
-from fusion.kinds.level.diagnosis import Discord
 from fusion.kinds.level.flatline import Flatline
-from fusion.kinds.level.group import Belief, Group, GroupState
+from fusion.kinds.level.group import Group
 from fusion.kinds.level.health import CEILING, Health
-from fusion.kinds.level.miss import Miss
 from fusion.kinds.level.noise import LEAST_SPIKE_RATE, Noise
-from fusion.kinds.level.offset import Dissent, Offset
+from fusion.kinds.level.offset import Offset
 from fusion.kinds.level.regression import Line
-from fusion.kinds.level.roughness import Roughness
-from fusion.kinds.level.running import TINY, Ballot, clip, square
-from fusion.kinds.level.source import Frame, Latest, Source, Standing, Track
+from fusion.kinds.level.running import TINY, clip, square
+from fusion.kinds.level.source import Frame, Latest, Source, Standing
 
-_OF_A_GROUP: Final = (GroupState, Belief, Bank, Filter, Extent, Discord)
-_OF_A_SENSOR: Final = (
-    Track,
-    Latest,
-    Standing,
-    Noise,
-    Roughness,
-    Offset,
-    Dissent,
-    Frame,
-    Flatline,
-    Health,
-    Baseline,
-    Moments,
-)
-PARTS: Final[tuple[type, ...]] = (*_OF_A_GROUP, *_OF_A_SENSOR, SensorStatus, Calibration, Comparison, Line, Miss)
 _SHIFTED: Final = (SensorStatus.OFFSET, SensorStatus.DRIFTING)
 # A line that is flatter than this has no inverse to speak of.
 _FLAT: Final = 1e-9
@@ -48,9 +30,8 @@ def calibration(source: Source, calibrator: Calibrator) -> tuple[float, float]:
     group = calibrator.group_of(source)
     value, line = _value(calibrator, group), calibrator.line(source)
     if line is None or source.is_anchor or abs(line.slope) < _FLAT:
-        return source.frame.base - group.belief.shift + group.belief.value - value, source.gain * (
-            1 + source.frame.slope
-        )
+        error = source.frame.base - group.belief.shift + (group.belief.value - value)
+        return error, source.gain * (1 + source.frame.slope)
     return line.means[-2] + (value - line.means[-1]) / line.slope - value, source.gain / line.slope
 
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Final
 
-from fusion.engine.estimator import Member
+from fusion.engine.member import Member
 from fusion.engine.observation import Observation
 from fusion.engine.spec import Sensor
 from fusion.filtering.declared import Declared, numbers

@@ -1,6 +1,6 @@
 """How far a position's sensors can check each other."""
 
-from fusion.engine.estimator import Member
+from fusion.engine.member import Member
 from fusion.filtering.innovation import Innovation
 from fusion.filtering.learned_trust import LearnedTrust
 from fusion.kinds.position.sources import Source

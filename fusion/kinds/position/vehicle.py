@@ -3,7 +3,8 @@
 import math
 from typing import Any, Final
 
-from fusion.engine.estimator import Member, Summary
+from fusion.engine.estimator import Summary
+from fusion.engine.member import Member
 from fusion.engine.observation import Observation
 from fusion.engine.plain import copied
 from fusion.engine.record import SensorReport, Status

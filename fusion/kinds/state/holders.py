@@ -12,7 +12,7 @@ from typing import Final, cast
 import numpy as np
 
 from fusion.confidence.arrays import Array
-from fusion.engine.estimator import Member
+from fusion.engine.member import Member
 from fusion.engine.observation import Observation
 from fusion.engine.spec import Estimate
 from fusion.kinds.state.evidence import Door, Evidence, Labels, Reading, Shares, Switch, is_on

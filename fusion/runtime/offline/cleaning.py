@@ -12,9 +12,7 @@ from typing import Final, Protocol, TypeVar
 from fusion.engine.observation import Observation
 from fusion.engine.record import Event, Record
 from fusion.runtime.config import Config
-from fusion.runtime.offline.hindsight import smoothed
 from fusion.runtime.offline.parallel import replay_in_parallel
-from fusion.runtime.offline.parallel_smoothing import smooth_in_parallel
 from fusion.runtime.offline.replay import replay, tallied
 from fusion.runtime.offline.resampling import Grid, on_grid
 from fusion.runtime.offline.rows import Row, SensorCells
@@ -66,6 +64,7 @@ class Wanted:
     smooth: bool = False
     stretch: Stretch = field(default_factory=Stretch)
     grid: Grid | None = None
+    is_table: bool = False
     with_sensors: bool = False
 
 
@@ -89,18 +88,28 @@ class Cleaning:
         if self.wanted.smooth:
             outputs = self._smoothed(seen, tally, workers)
         elif workers is None:
-            outputs = replay(self._hearing(seen), self.config, tally)
+            outputs = replay(self._hearing(seen), self.config, tally, self._is_brief())
         else:
-            outputs = replay_in_parallel(self._hearing(seen), self.config, tally, workers)
+            outputs = replay_in_parallel(self._hearing(seen), self.config, tally, workers, self._is_brief())
         return self._rows(outputs, readings)
+
+    def _is_brief(self) -> bool:
+        """Whether nothing reads the sensors' reports."""
+        return self.wanted.is_table and not (self.wanted.with_sensors or self.report or self.faults)
 
     def _smoothed(self, seen: Iterable[Observation], tally: Tally, workers: Workers | None) -> Iterator[Record | Event]:
         """No record comes until the whole log is read, but a report is to hear each reading beside its record."""
+        # They import numpy, which a plain replay can do without.
+        from fusion.runtime.offline.hindsight import smoothed
+        from fusion.runtime.offline.parallel_smoothing import smooth_in_parallel
+
         heard: Backlog[Observation] = Backlog()
         if self.report is not None:
             seen = heard.keeping(seen)
-        config = self.config
-        found = smoothed(config.to_engine(), seen) if workers is None else smooth_in_parallel(seen, config, workers)
+        if workers is None:
+            found = smoothed(self.config.to_engine(), seen, self._is_brief())
+        else:
+            found = smooth_in_parallel(seen, self.config, workers, self._is_brief())
         outputs = tallied(found, tally)
         if self.report is None:
             return outputs

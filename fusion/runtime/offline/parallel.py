@@ -16,6 +16,7 @@ from fusion.engine.observation import Observation
 from fusion.engine.record import Event, Output, Record, log_order
 from fusion.engine.timeline import cell_of
 from fusion.runtime.config import Config
+from fusion.runtime.offline.making import briefly
 from fusion.runtime.offline.replay import tallied
 from fusion.runtime.offline.workers import Workers
 from fusion.runtime.tally import Tally
@@ -30,13 +31,13 @@ _Result: TypeAlias = tuple[list[Output], _Beliefs]
 
 
 def replay_in_parallel(
-    observations: Iterable[Observation], config: Config, tally: Tally, workers: Workers
+    observations: Iterable[Observation], config: Config, tally: Tally, workers: Workers, brief: bool = False
 ) -> Iterator[Record | Event]:
     """Takes routed observations, in order of time."""
-    return tallied(with_derived(config.to_engine(), _replayed(observations, config, workers)), tally)
+    return tallied(with_derived(config.to_engine(), _replayed(observations, config, workers, brief)), tally)
 
 
-def _replayed(observations: Iterable[Observation], config: Config, workers: Workers) -> Iterator[Output]:
+def _replayed(observations: Iterable[Observation], config: Config, workers: Workers, brief: bool) -> Iterator[Output]:
     windows = {estimate.window for estimate in config.own_estimates().values()}
     running: list[Future[_Result]] = []
     # The next stretch is read, and the last one written, while the workers are busy.
@@ -48,7 +49,7 @@ def _replayed(observations: Iterable[Observation], config: Config, workers: Work
         for names in divide(counts, config, workers.count):
             saved = {name: beliefs[name] for name in names if name in beliefs}
             own = [reading for name in names for reading in readings.get(name, ())]
-            running.append(workers.submit(_replay_part, part_of(config, names), saved, own, until))
+            running.append(workers.submit(_replay_part, part_of(config, names), saved, own, until, brief))
         yield from _merged(results)
     yield from _merged([task.result() for task in running])
 
@@ -99,8 +100,8 @@ def divide(counts: Mapping[str, int], config: Config, count: int) -> list[list[s
     return [part for _, part in parts]
 
 
-def _replay_part(config: Config, beliefs: _Beliefs, readings: list[Observation], until: float) -> _Result:
-    specs = config.to_engine()
+def _replay_part(config: Config, beliefs: _Beliefs, readings: list[Observation], until: float, brief: bool) -> _Result:
+    specs = briefly(config.to_engine(), brief)
     manager = BeliefManager(specs, {**BeliefManager(specs).save(), "estimates": beliefs})
     outputs = [*manager.replay(sorted(readings, key=lambda reading: reading.time)), *manager.advance(until)]
     return sorted(outputs, key=log_order), manager.save()["estimates"]

@@ -26,7 +26,9 @@ _PAGE_LENGTH: Final = 1_000
 _NOBODY: Final = ""
 
 
-def smooth_in_parallel(observations: Iterable[Observation], config: Config, workers: Workers) -> Iterator[Output]:
+def smooth_in_parallel(
+    observations: Iterable[Observation], config: Config, workers: Workers, brief: bool = False
+) -> Iterator[Output]:
     """Takes routed observations, in order of time."""
     counts: Counter[str] = Counter()
     end = 0.0
@@ -41,17 +43,19 @@ def smooth_in_parallel(observations: Iterable[Observation], config: Config, work
     with tempfile.TemporaryDirectory(prefix="fusion-") as folder:
         readings = _save(counted(), Path(folder, "readings"))
         tasks = [
-            workers.submit(_smooth_part, part_of(config, names), set(names), readings, end, Path(folder, str(number)))
+            workers.submit(
+                _smooth_part, part_of(config, names), set(names), readings, end, Path(folder, str(number)), brief
+            )
             for number, names in enumerate(divide(counts, config, workers.count))
         ]
         outputs = heapq.merge(*[_load(task.result()) for task in tasks], key=log_order)
         yield from with_derived(config.to_engine(), outputs)
 
 
-def _smooth_part(config: Config, names: set[str], readings: Path, end: float, out: Path) -> Path:
+def _smooth_part(config: Config, names: set[str], readings: Path, end: float, out: Path, brief: bool) -> Path:
     own = (reading for reading in _load(readings) if reading.estimate in names)
     # Timeouts go on until the whole log's `end`.
-    outputs = smoothed(config.to_engine(), chain(own, [Observation(_NOBODY, None, end, estimate=_NOBODY)]))
+    outputs = smoothed(config.to_engine(), chain(own, [Observation(_NOBODY, None, end, estimate=_NOBODY)]), brief)
     return _save((o for o in outputs if not (isinstance(o, Skipped) and o.estimate == _NOBODY)), out)
 
 

@@ -14,6 +14,7 @@ from fusion.runtime.errors import InputError
 from fusion.runtime.offline.columns import Columns
 from fusion.runtime.offline.headings import listed
 from fusion.runtime.offline.logs import Logs
+from fusion.runtime.offline.making import briefly
 from fusion.runtime.offline.observing import OF_OTHERS, routed
 from fusion.runtime.offline.sorting import in_time_order
 from fusion.runtime.routing.router import Router
@@ -55,8 +56,10 @@ def observations(logs: Logs, config: Config, tally: Tally) -> Iterator[Observati
     return chain([first], found)
 
 
-def replay(observations: Iterable[Observation], config: Config, tally: Tally) -> Iterator[Record | Event]:
-    return tallied(BeliefManager(config.to_engine()).replay(observations), tally)
+def replay(
+    observations: Iterable[Observation], config: Config, tally: Tally, brief: bool = False
+) -> Iterator[Record | Event]:
+    return tallied(BeliefManager(briefly(config.to_engine(), brief)).replay(observations), tally)
 
 
 def tallied(outputs: Iterable[Output], tally: Tally) -> Iterator[Record | Event]:

@@ -13,7 +13,7 @@ from fusion.runtime.config import Config
 COLUMNS: Final = ("time", "estimate", "value", "sd", "status")
 # Where a column holds one type only, a state's `value` goes here if other rows have numbers.
 LABEL: Final = "label"
-_STATUS_TEXTS: Final = {status: status.value for status in (*Status, *SensorStatus)}
+STATUS_TEXTS: Final = {status: status.value for status in (*Status, *SensorStatus)}
 _WITHOUT_READING: Final = (SensorStatus.STALE, SensorStatus.INVALID, SensorStatus.PAUSED)
 
 Cells: TypeAlias = dict[str, Any]
@@ -113,7 +113,7 @@ class SensorCells:
                     calibrated = sensor.calibrate(reading, report, record.value)
             cells[sensor.calibrated] = calibrated
             cells[sensor.trust] = report.trust
-            cells[sensor.status] = _STATUS_TEXTS[report.status]
+            cells[sensor.status] = STATUS_TEXTS[report.status]
         return cells
 
 
@@ -134,7 +134,7 @@ class Table:
         self._estimates.append(record.estimate)
         self._values.append(None if isinstance(record.value, tuple) else record.value)
         self._sds.append(None if isinstance(record.sd, tuple) else record.sd)
-        self._statuses.append(_STATUS_TEXTS[record.status])
+        self._statuses.append(STATUS_TEXTS[record.status])
         for name, cell in further_cells(record, sensors).items():
             column = self._further.get(name)
             if column is None:

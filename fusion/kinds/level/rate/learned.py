@@ -15,10 +15,11 @@ from fusion.engine.record import SensorReport, SensorStatus, Status
 from fusion.engine.spec import Estimate
 from fusion.engine.stored import Method, Physical
 from fusion.filtering.angles import most_central, nearest_turn, wrapped
-from fusion.kinds.level import learned
+from fusion.kinds.level import method
 from fusion.kinds.level.flatline import PATIENCE
 from fusion.kinds.level.group import Group
-from fusion.kinds.level.learned import LearnedLevel, LevelState
+from fusion.kinds.level.learned import LearnedLevel
+from fusion.kinds.level.method import LevelState
 from fusion.kinds.level.rate.bank import RateBank, Reckoning
 from fusion.kinds.level.rate.carrier import OUT, Carrier, Hold, Scatter, Sight
 from fusion.kinds.level.rate.declared import is_rate, rate_sensors
@@ -51,7 +52,7 @@ class CarriedState:
 
 # It shares the plain level's version, so that either can tell that the other's data is not its own, and not newer.
 _PARTS: Final = (CarriedState, Freeze, Carrier, Hold, Scatter, Integral, Leg, RateBank, Reckoning, Scale, Cusum)
-METHOD: Final = replace(learned.METHOD, parts=(*learned.METHOD.parts, *_PARTS))
+METHOD: Final = replace(method.METHOD, parts=(*method.METHOD.parts, *_PARTS))
 
 
 class CarriedLevel(Estimator):
@@ -121,11 +122,10 @@ class CarriedLevel(Estimator):
 
     def _leading(self, time: float) -> tuple[Group, float]:
         """The sensors that give the level's quick movements, and the level's slope against theirs."""
-        level = self.unaided
-        has_reference, calibration = level.references.is_present(time), level.level.calibration
-        if calibration.comparisons and (level.sensors.is_present(time) or not has_reference):
-            return level.sensors, calibration.slope
-        return level.references if has_reference else level.sensors, 1.0
+        calibrator = self.unaided.calibrator
+        if calibrator.leads(time):
+            return calibrator.sensors, calibrator.state.slope
+        return calibrator.plain_group(time), 1.0
 
     def _is_frozen(self, time: float, source: Source, value: float) -> bool:
         """A lone sensor has no peer to show that it is stuck, and would put the blame on the rate."""

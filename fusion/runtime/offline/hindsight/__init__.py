@@ -3,9 +3,7 @@
 All that grows with the log goes to temporary files, a page at a time. docs/design/hindsight.md describes the method.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
 
 from fusion.engine.derived import sensed, with_derived
 from fusion.engine.estimator import Estimator
@@ -18,39 +16,24 @@ from fusion.engine.spec import Estimate
 from fusion.runtime.offline.hindsight.backward import Corrections, StepLog
 from fusion.runtime.offline.hindsight.pages import OutputLog, ReadingLog
 from fusion.runtime.offline.hindsight.runs import FirstRun, SecondRun
+from fusion.runtime.offline.making import brief_estimator, made_by
 
 
-@dataclass(frozen=True)
-class _Held:
-    """Stands for a kind, so that each of its estimators is made by `make`."""
-
-    spec: Estimate = field(compare=False)
-    make: Callable[[str, Estimate], Estimator] = field(compare=False)
-
-    def estimator(self, name: str, spec: Estimate) -> Estimator:
-        return self.make(name, self.spec)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.spec.resolved_kind(), name)
-
-
-def _manager(estimates: Mapping[str, Estimate], make: Callable[[str, Estimate], Estimator]) -> BeliefManager:
-    return BeliefManager({name: replace(spec, kind=_Held(spec, make)) for name, spec in estimates.items()})
-
-
-def smoothed(estimates: Mapping[str, Estimate], observations: Iterable[Observation]) -> Iterator[Output]:
+def smoothed(
+    estimates: Mapping[str, Estimate], observations: Iterable[Observation], brief: bool = False
+) -> Iterator[Output]:
     """What `BeliefManager(estimates).replay(observations)` gives, with each record using the whole log."""
-    return with_derived(estimates, _smoothed(sensed(estimates), observations))
+    return with_derived(estimates, _smoothed(sensed(estimates), observations, brief))
 
 
-def _smoothed(estimates: Mapping[str, Estimate], observations: Iterable[Observation]) -> Iterator[Output]:
+def _smoothed(estimates: Mapping[str, Estimate], observations: Iterable[Observation], brief: bool) -> Iterator[Output]:
     readings, steps, outputs = ReadingLog(), StepLog(), OutputLog()
     # By name, in order: a member of a fleet that is forgotten and comes back is a new estimator.
     first_runs: dict[str, list[FirstRun]] = {}
     revisers: dict[str, Hindsight] = {}
 
     def first(name: str, spec: Estimate) -> Estimator:
-        estimator: Estimator = spec.resolved_kind().estimator(name, spec)
+        estimator = brief_estimator(name, spec)
         estimator.run = run = FirstRun(estimator.hindsight())
         first_runs.setdefault(name, []).append(run)
         return estimator
@@ -61,12 +44,12 @@ def _smoothed(estimates: Mapping[str, Estimate], observations: Iterable[Observat
         estimator: Estimator = run.hindsight.again()
         hindsight = revisers[name if name in estimates else fleet_of(name, estimates) or name] = estimator.hindsight()
         hindsight.declared = spec
-        estimator.run = SecondRun(hindsight, run.episodes, steps)
+        estimator.run, estimator.is_brief = SecondRun(hindsight, run.episodes, steps), brief
         return estimator
 
-    for _ in _manager(estimates, first).replay(readings.keeping(observations)):
+    for _ in BeliefManager(made_by(first, estimates)).replay(readings.keeping(observations)):
         pass
-    for output in _manager(estimates, second).replay(readings.again()):
+    for output in BeliefManager(made_by(second, estimates)).replay(readings.again()):
         outputs.add(output)
     corrections = Corrections(steps)
     for output in outputs.again():

@@ -92,7 +92,7 @@ class SecondRun(Run):
         hindsight.begin()
 
     def _fault(self, sensor: str, time: float) -> Episode | None:
-        ahead = self._ahead.get(sensor)
+        ahead = self._ahead.get(sensor) if self._ahead else None
         while ahead and ahead[-1].ended <= time:
             ahead.pop()
         return ahead[-1] if ahead and ahead[-1].began <= time else None
@@ -121,8 +121,11 @@ class SecondRun(Run):
         for step in self._hindsight.steps(time, readings):
             self._steps.add(self._estimator.name, time, step, self._hindsight.shown)
 
+    def is_sound(self, sensor: str, time: float) -> bool:
+        return self._fault(sensor, time) is None
+
     def review(self, sensor: str, time: float, report: SensorReport) -> SensorReport:
-        fault = self._fault(sensor, time) if self._ahead else None
+        fault = self._fault(sensor, time)
         if fault is None or report.status in (SensorStatus.STALE, SensorStatus.INVALID):
             return self._hindsight.reported(sensor, report)
         reading = self._latest.pop(sensor, None)
