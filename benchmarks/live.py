@@ -19,6 +19,7 @@ import threading
 import time
 from bisect import bisect_left
 from datetime import datetime
+from importlib.metadata import version
 from pathlib import Path
 
 from paho.mqtt.client import CallbackAPIVersion, Client
@@ -218,7 +219,7 @@ def throughput_rows():
     yield Row(
         "QoS 1 messages a second, journalled, over 100 estimates",
         f"{rate:,.0f} ({cpu * 1e6:.0f} µs of processor each)",
-        f"an aiomqtt subscriber that does nothing: {peer_rate:,.0f} ({peer_cpu * 1e6:.0f} µs)",
+        f"a subscriber of aiomqtt {version('aiomqtt')} that does nothing: {peer_rate:,.0f} ({peer_cpu * 1e6:.0f} µs)",
         f"{rate / peer_rate:.2f} times as many",
         "at least half",
         rate >= peer_rate / 2,
@@ -231,7 +232,7 @@ def latency_rows():
     yield Row(
         f"Reading to estimate, 99th percentile, at {PACE} messages a second",
         f"{slow:.1f} ms (median {median:.1f} ms)",
-        f"an aiomqtt relay: {peer_slow:.1f} ms ({peer_median:.1f} ms)",
+        f"a relay of aiomqtt {version('aiomqtt')}: {peer_slow:.1f} ms ({peer_median:.1f} ms)",
         f"{abs(slow - peer_slow):.1f} ms {'more' if slow >= peer_slow else 'less'}"
         + is_busy * ", but the machine was too busy to tell",
         "at most 5 ms more",
@@ -244,7 +245,7 @@ def footprint_rows():
     yield Row(
         "Resident memory of a daemon with 10 estimates",
         f"{size:.0f} MB",
-        f"Python after `import filterpy.kalman`: {peer_size:.0f} MB",
+        f"Python after `import filterpy.kalman`, {version('filterpy')}: {peer_size:.0f} MB",
         f"{size / peer_size:.2f} times",
         "at most 0.75 times",
         size <= 0.75 * peer_size,

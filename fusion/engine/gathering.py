@@ -11,6 +11,8 @@ from fusion.engine.timeline import cell_of
 WAIT: Final = 0.05
 # And this much longer for each of its readings, since a rollback applies them all again.
 WAIT_PER_READING: Final = 0.001
+# Readings of a window that lie further apart than this would each wait in vain.
+LONGEST_GAP: Final = 0.2
 
 _by_time: Final = attrgetter("time")
 
@@ -20,7 +22,7 @@ class Gathering:
 
     def __init__(self, window: float) -> None:
         self.window = window
-        self.cell = -math.inf  # of the newest instant
+        self.time = -math.inf  # of the newest instant
         self.count = 0  # its readings so far, held or not
         self.awaited = 0  # the count at which it is passed on
         self.held: list[Observation] = []
@@ -29,23 +31,24 @@ class Gathering:
     def passed(self, readings: list[Observation]) -> list[Observation]:
         """Takes readings in order of time, and gives those that are to be applied now."""
         ready: list[Observation] = []
-        newest = self.cell
+        known = newest = cell_of(self.time, self.window) if self.count else -math.inf
         for reading in readings:
             cell = cell_of(reading.time, self.window)
-            if cell < self.cell:
+            if cell < newest:
                 ready.append(reading)
                 continue
-            if cell > self.cell:
+            if cell > newest:
                 if self.held:
                     ready += self.release()
-                self.cell, self.count, self.awaited = cell, 0, self.count if self.awaited > 1 else 0
-            elif cell == newest:
-                self.awaited = max(self.awaited, 2)
-            self.count += 1
-            (self.held if self.awaited else ready).append(reading)
+                newest, self.count, self.awaited = cell, 0, self.count if self.awaited > 1 else 0
+            elif cell == known:
+                self.awaited = 0 if reading.time > self.time + LONGEST_GAP else max(self.awaited, 2)
+            self.time, self.count = max(self.time, reading.time), self.count + 1
+            (self.held if self.awaited or self.held else ready).append(reading)
         if self.held and self.count >= self.awaited:
             ready += self.release()
-            self.awaited = 2 * self.count - 1  # if it grows still, it is applied again each time that it has doubled
+            if self.awaited:  # if it grows still, it is applied again each time that it has doubled
+                self.awaited = 2 * self.count - 1
         return ready
 
     def has_waited(self, now: float) -> bool:

@@ -35,9 +35,9 @@ def told_of(channel: Channel) -> dict[str, Any]:
         if member.lapsed == member.presence.heard
     }
     gathering = channel.gathering
-    if gathering.cell > -math.inf:
+    if gathering.count:
         told["gathering"] = ENGINE.encode(
-            [gathering.cell, gathering.count, gathering.awaited, gathering.held, gathering.due]
+            [gathering.time, gathering.count, gathering.awaited, gathering.held, gathering.due]
         )
     return told
 
@@ -86,7 +86,7 @@ def adopt_told(channel: Channel, told: dict[str, Any], change: Change | None, is
         channel.revision_due = ENGINE.decode(told.get("revision", math.inf))
         if "gathering" in told:
             gathering = channel.gathering
-            gathering.cell, gathering.count, gathering.awaited, gathering.held, gathering.due = ENGINE.decode(
+            gathering.time, gathering.count, gathering.awaited, gathering.held, gathering.due = ENGINE.decode(
                 told["gathering"]
             )
         for sensor, lag in told.get("lags", {}).items():

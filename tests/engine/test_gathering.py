@@ -82,6 +82,12 @@ def test_without_live_each_reading_that_joins_gives_its_record_at_once():
     assert [time for time, _ in run(BeliefManager(declared()), arrivals)] == [time for time, _ in arrivals]
 
 
+def test_readings_that_lie_far_apart_in_a_window_do_not_wait():
+    arrivals = [(number * 0.5, Observation("abc"[number % 3], 20.0, number * 0.5)) for number in range(12)]
+    records = run(BeliefManager(declared(1.5), live=True), arrivals, 1.5)
+    assert [time for time, _ in records] == [time for time, _ in arrivals]
+
+
 def test_the_wait_is_the_same_by_a_clock_that_is_seconds_behind_the_readings():
     manager = BeliefManager(declared(), live=True)
     for _, reading in stream(4, 3):
