@@ -1,8 +1,12 @@
 import csv
+import io
+import os
+from pathlib import Path
 
 import pytest
 
 from fusion.engine.record import Record, Status, rfc3339
+from fusion_adapters.csv_writer import CsvWriter
 from fusion_adapters.outputs import open_writer
 
 
@@ -37,6 +41,22 @@ def test_several_kinds_share_one_rectangular_file(tmp_path):
         {"latitude": "48.0", "longitude": "-4.0"},
         {},
     ]
+
+
+def test_a_column_may_appear_in_a_long_file_after_its_first_rows_were_written(tmp_path):
+    levels = [record("air", "level", 1.0, time=float(second)) for second in range(6_000)]
+    header, *rows = written(tmp_path, *levels, record("door", "state", "open", probabilities={"open": 1.0}))
+    assert header[5:] == ["p_open"]
+    assert [row[5:] for row in rows] == [[""]] * len(levels) + [["1.0"]]
+
+
+def test_a_pipe_gets_the_columns_that_appear_after_the_first_row():
+    pipe = io.StringIO()
+    writer = CsvWriter(pipe)
+    writer.write(record("cart", "position", None))
+    writer.write(record("cart", "position", (1.0, 2.0), None, frame="local"))
+    writer.finish(Path(os.devnull))
+    assert [row[5:] for row in csv.reader(pipe.getvalue().splitlines())] == [["x", "y"], ["", ""], ["1.0", "2.0"]]
 
 
 @pytest.mark.parametrize(

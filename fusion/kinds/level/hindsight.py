@@ -95,6 +95,7 @@ class LevelHindsight(ScalarHindsight):
         super().__init__(estimator)
         self.calibrator: Calibrator = estimator.calibrator
         self.sources: dict[str, Source] = estimator.sources
+        self.range: tuple[float, float] = estimator.lowest, estimator.highest
         self.leans: dict[str, Lean] = {}
         self.parted: dict[str, float] = {}  # since when each reading has been that far out
         self.aside: dict[str, Health] = {}
@@ -115,7 +116,7 @@ class LevelHindsight(ScalarHindsight):
                     lean.add(time, health.last_excess / health.limit)
                 if abs(health.last_excess) > PARTED * health.limit:
                     self.parted.setdefault(source.name, time)
-                else:
+                elif self.parted:
                     self.parted.pop(source.name, None)
 
     def onset(self, sensor: str, time: float) -> float:
@@ -174,7 +175,7 @@ class LevelHindsight(ScalarHindsight):
         if status is not SensorStatus.OK:
             health = self.calibrator.health(source, self.calibrator.references.is_present(time))
             health.odds, self.aside[sensor] = CEILING, health
-        elif sensor in self.aside:
+        elif self.aside and sensor in self.aside:
             self.aside.pop(sensor).clear()
         else:  # only the first run accuses, since a final bias need not fit every hour
             source.health.odds = min(source.health.odds, -CEILING / 2)
@@ -201,7 +202,7 @@ class LevelHindsight(ScalarHindsight):
         if not belief.is_open:  # the bank holds a guess that it does not vouch for
             now.p00 = max(now.p00, scale * scale * belief.variance)
         # As in the filter, the value stays within what has been read.
-        bounds = (self.estimator.lowest, self.estimator.highest)
+        bounds = self.range
         if not is_calibrated:
             bounds = (max(bounds[0], belief.lowest), min(bounds[1], belief.highest))
         if last is None or not group.bank.interval:
@@ -238,10 +239,16 @@ class LevelHindsight(ScalarHindsight):
     def _began(self, time: float, group: Group) -> float:
         """The first of the readings just now that the value did not follow, though it has since jumped to them."""
         level, began = group.belief.value - group.belief.shift, math.inf
-        fresh = [source for source in group.live if source.is_fresh() and not source.is_new()]
-        if fresh and all(square(source.aligned - level) > JUMP * JUMP * source.doubt for source in fresh):
-            self.refused = [*self.refused[1 - MOST_REFUSED :], (time, fresh[0].aligned)]
-            return began
+        refused: Source | None = None
+        for source in group.live:
+            if source.is_fresh() and not source.is_new():
+                if not square(source.aligned - level) > JUMP * JUMP * source.doubt:
+                    break
+                refused = refused or source
+        else:
+            if refused is not None:
+                self.refused = [*self.refused[1 - MOST_REFUSED :], (time, refused.aligned)]
+                return began
         while self.refused:
             then, reading = self.refused.pop()
             if abs(reading - level) < NEAR * abs(level - self.settled):

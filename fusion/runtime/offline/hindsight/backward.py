@@ -13,7 +13,7 @@ from typing import Any, Final
 import numpy as np
 
 from fusion.confidence.arrays import Array
-from fusion.engine.hindsight import Hindsight, Step
+from fusion.engine.hindsight import Hindsight, Matrix, Step
 from fusion.engine.record import Record
 from fusion.runtime.offline.spool import Spool
 
@@ -24,29 +24,43 @@ _STEP_COST: Final = 16
 _RIDGE: Final = 1e-14
 
 
+def _append(entries: list[float], matrix: Matrix) -> None:
+    for row in matrix:
+        entries.extend(row)
+
+
 class Stretch:
     """An estimate's steps in a row that have one shape. Only the first may come from a step of another."""
 
-    def __init__(self, shown: int) -> None:
-        self.shown = shown
-        self.times: list[float] = []
-        self.steps: list[Step] = []
+    def __init__(self, first: Step, shown: int) -> None:
+        self._shown, self._size, self._first = shown, len(first.update), first.transition
+        self._times: list[float] = []
+        self._began: list[float] = []
+        self._frames: list[Any] = []
+        self._entries: list[float] = []  # of each step's transition, prior, posterior and update, row by row
 
     def takes(self, step: Step) -> bool:
-        size = len(self.steps[0].update)
-        return len(step.update) == size and (step.transition is None or len(step.transition[0]) == size)
+        return len(step.update) == self._size and (step.transition is None or len(step.transition[0]) == self._size)
+
+    def add(self, time: float, step: Step) -> None:
+        """A transition of 0 gives a gain of 0, so it stands for no link."""
+        if step.transition is None or not self._times:
+            self._entries.extend([0.0] * (self._size * self._size))
+        else:
+            _append(self._entries, step.transition)
+        _append(self._entries, step.prior)
+        _append(self._entries, step.posterior)
+        self._entries.extend(step.update)
+        self._times.append(time)
+        self._began.append(step.began)
+        self._frames.append(step.frame)
 
     def packed(self) -> Any:
-        """A transition of 0 gives a gain of 0, so it stands for no link."""
-        steps, size = self.steps, len(self.steps[0].update)
-        nothing = [[0.0] * size] * size
-        first = None if steps[0].transition is None else np.array(steps[0].transition)
-        transitions = np.array([step.transition or nothing for step in steps[1:]]).reshape(len(steps) - 1, size, size)
-        priors = np.array([step.prior for step in steps]).reshape(len(steps), size, size)
-        posteriors = np.array([step.posterior for step in steps]).reshape(len(steps), size, size)
-        updates = np.array([step.update for step in steps]).reshape(len(steps), size)
-        notes = self.times, [step.began for step in steps], [step.frame for step in steps]
-        return self.shown, notes, first, transitions, priors, updates, posteriors
+        size = self._size
+        rows = np.fromiter(self._entries, float, len(self._entries)).reshape(len(self._times), 3 * size + 1, size)
+        first = None if self._first is None else np.array(self._first)
+        matrices = rows[1:, :size], rows[:, size : 2 * size], rows[:, -1], rows[:, 2 * size : -1]
+        return self._shown, (self._times, self._began, self._frames), first, *matrices
 
 
 class StepLog:
@@ -65,9 +79,8 @@ class StepLog:
             stretches = self._page[estimate] = []
             self.starts.setdefault(estimate, time)
         if not stretches or not stretches[-1].takes(step):
-            stretches.append(Stretch(shown))
-        stretches[-1].times.append(time)
-        stretches[-1].steps.append(step)
+            stretches.append(Stretch(step, shown))
+        stretches[-1].add(time, step)
         self._size += _STEP_COST + len(step.update) * len(step.update)
         if self._size >= PAGE:
             self._turn_page()
@@ -109,8 +122,8 @@ class Later:
         self.began = math.inf  # of a jump that is being dated back
 
 
-def _back_over(packed: Any, later: Later) -> list[Any]:
-    """For each step: from when and until when it holds, its frame, its correction then and then, and its change."""
+def _back_over(packed: Any, later: Later) -> Any:
+    """Of the steps: from when and until when they hold, their frames, their corrections then and then, and changes."""
     shown, (times, began, frames), first, transitions, priors, updates, posteriors = packed
     count, size = updates.shape
     gains = list(_gains(posteriors[:-1], transitions, priors[1:]))
@@ -139,9 +152,7 @@ def _back_over(packed: Any, later: Later) -> list[Any]:
     later.correction, later.change, later.began = correction, change, jumped
     parts = corrections[:, :shown], ends[:, :shown], changes[:, :shown, :shown]
     # A covariance that overflowed leaves the filter's own record.
-    return list(
-        zip(times, untils, frames, *[np.nan_to_num(part, posinf=0, neginf=0).tolist() for part in parts], strict=True)
-    )
+    return times, untils, frames, *[np.nan_to_num(part, posinf=0, neginf=0) for part in parts]
 
 
 class Corrections:
@@ -169,8 +180,8 @@ class Corrections:
                 ahead.popleft()
             else:
                 for name, stretches in next(self._pages).items():
-                    for entries in stretches[::-1]:
-                        self._ahead[name].extend(entries)
+                    for times, untils, frames, *parts in stretches[::-1]:
+                        self._ahead[name].extend(zip(times, untils, frames, *[p.tolist() for p in parts], strict=True))
         since, until, frame, correction, end, change = ahead[0]
         if time > since:  # between two steps the correction is a straight line, as a random walk's is
             share = (time - since) / (until - since)

@@ -18,7 +18,9 @@ class ReadingLog:
     def keeping(self, readings: Iterable[Observation]) -> Iterator[Observation]:
         page: list[Any] = []
         for r in readings:
-            page.append((r.sensor, r.value, r.time, r.sd, r.trust, r.estimate, r.covariance, r.provenance, r.offline))
+            is_bare = r.sd is None and r.trust == 1 and r.covariance is None and r.provenance is None and not r.offline
+            notes = None if is_bare else (r.sd, r.trust, r.covariance, r.provenance, r.offline)
+            page.append((r.sensor, r.value, r.time, r.estimate, notes))
             if len(page) >= PAGE:
                 self._spool.add(page)
                 page = []
@@ -27,8 +29,11 @@ class ReadingLog:
 
     def again(self) -> Iterator[Observation]:
         for page in self._spool.pages(0, self._spool.size):
-            for sensor, value, time, sd, trust, estimate, covariance, provenance, offline in page:
-                yield Observation(sensor, value, time, sd, trust, estimate, covariance, provenance, offline)
+            for sensor, value, time, estimate, notes in page:
+                if notes is None:
+                    yield Observation(sensor, value, time, estimate=estimate)
+                else:
+                    yield Observation(sensor, value, time, notes[0], notes[1], estimate, notes[2], notes[3], notes[4])
 
 
 class OutputLog:
