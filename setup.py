@@ -71,6 +71,7 @@ COMPILED = [
     "fusion/runtime/offline/observing.py",
     "fusion/runtime/offline/rows.py",
     "fusion/runtime/offline/vectors.py",
+    "fusion/runtime/routing/route.py",
     "fusion/trust/consensus.py",
     "fusion/trust/cusum.py",
     "fusion/trust/health.py",

@@ -56,8 +56,8 @@ def measure() -> list[Row]:
             fusion=f"{ours.seconds:.1f} s",
             peer=f"{peer.seconds:.1f} s (FilterPy)",
             result=f"{speed:.1f} times as fast",
-            target="3 times as fast",
-            met=speed >= 3,
+            target="6 times as fast, and towards 15",
+            met=speed >= 6,
         ),
         Row(
             work="Replay ten times the readings",

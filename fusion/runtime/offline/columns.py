@@ -81,6 +81,6 @@ class Columns:
                     yield f"the log gives {name} in {unit}, but it is read as {declared}, as the configuration says"
                 elif route.unit is None:
                     try:
-                        self._router.units_for(route, unit)
+                        self._router.in_unit(route, unit)
                     except InputError as error:
                         raise InputError(f"{route.estimate} cannot read {name}: {error}") from None

@@ -8,7 +8,8 @@ from fusion.runtime.adapters import Sample
 from fusion.runtime.errors import InputError
 from fusion.runtime.offline.columns import Columns
 from fusion.runtime.offline.logs import Entry, Logs, Origin
-from fusion.runtime.routing.router import Route, Router
+from fusion.runtime.routing.route import Route
+from fusion.runtime.routing.router import Router
 from fusion.runtime.units import Conversion, conversion, converts
 
 

@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Final
 
@@ -12,13 +12,13 @@ from fusion.engine.observation import Observation
 from fusion.runtime.adapters import Decoder, Message, Sample
 from fusion.runtime.config import Config
 from fusion.runtime.config.alike import input_of, patterns, topics_of
-from fusion.runtime.config.estimate import SensorConfig
 from fusion.runtime.config.placeholders import ColumnPattern, TopicPattern, filled
 from fusion.runtime.plugins import load_plugin
+from fusion.runtime.routing.route import Route
 from fusion.runtime.routing.stated_units import StatedUnits
 from fusion.runtime.routing.subscriptions import in_no_group, subscriptions
 from fusion.runtime.tally import Tally
-from fusion.runtime.units import Conversion, conversion
+from fusion.runtime.units import conversion
 
 # Joins the names of the columns that make up one reading, such as x and y.
 COLUMN_JOINER: Final = "\x1f"
@@ -32,17 +32,6 @@ MOST_BLANK_LISTENERS: Final = 1_000
 MOST_NAMES_KEPT: Final = 100_000
 # What the units that were heard are saved under, beside the decoders' states.
 _UNITS_HEARD: Final = ("units",)
-
-
-@dataclass(frozen=True, slots=True)
-class Route:
-    """The way to one sensor of one estimate."""
-
-    estimate: str
-    sensor: str
-    config: SensorConfig
-    unit: str | None
-    units: Conversion
 
 
 class _Listener:
@@ -72,7 +61,7 @@ class _Listener:
         else:
             sensor, values = self.route.config, self.values_of(estimate)
             own = sensor.model_copy(update={key: filled(topic, values) for key, topic in sensor.topic_keys().items()})
-            self.decoders[estimate] = replace(self.route, estimate=estimate), self._format(own)
+            self.decoders[estimate] = self.route.to_member(estimate), self._format(own)
             if len(self.decoders) > self._most:
                 self.decoders.popitem(last=False)
         return self.decoders[estimate]
@@ -200,7 +189,7 @@ class Router:
                 values = pattern.values(name)
                 member = None if values is None else self._member(route, keys, values, f"column {name}")
                 if member is not None:
-                    routes.append(replace(route, estimate=member))
+                    routes.append(route.to_member(member))
         return self._found_columns[name]
 
     def fleet_columns(self, names: Iterable[str]) -> list[tuple[str, ...]]:
@@ -218,9 +207,9 @@ class Router:
         routes = self.routes_for(sample.name)
         return [seen for route in routes for seen in self._observe(route, sample, 0.0, sample.place)]
 
-    def units_for(self, route: Route, stated: str) -> Conversion:
-        """Raises `InputError` where readings that state this unit must be refused."""
-        return self._stated.conversion(route.estimate, route.sensor, route.config, stated, route.unit)
+    def in_unit(self, route: Route, stated: str) -> Route:
+        """For readings that state this unit. Raises `InputError` where they must be refused."""
+        return route.converting(self._stated.conversion(route.estimate, route.sensor, route.config, stated, route.unit))
 
     def _observe(self, route: Route, sample: Sample, arrival: float, place: str) -> list[Observation]:
         time = arrival if sample.time is None else sample.time
@@ -236,23 +225,21 @@ class Router:
                 self.tally.skip("loop", place, f"this record was made from {route.estimate}, so it cannot feed it")
                 return []
             origin = replace(origin, via=(*origin.via, place))
-        value, units = None, route.units
-        if sample.value is None or sample.value in route.config.invalid:
+        value = None
+        if route.is_missing(sample.value):
             self.tally.skip("no value", place if origin is None else "", f"from {route.sensor}")
         else:
             try:
-                if sample.unit is not None:
-                    # A record's unit is always believed, and its estimate compares its sources' units itself.
-                    units = conversion(sample.unit, route.unit) if origin else self.units_for(route, sample.unit)
-                value = route.config.interpret(sample.value, units)
+                # A record's unit is always believed, and its estimate compares its sources' units itself.
+                if sample.unit is not None and origin:
+                    route = route.converting(conversion(sample.unit, route.unit))
+                elif sample.unit is not None:
+                    route = self.in_unit(route, sample.unit)
+                value = route.value_of(sample.value)
             except (ValueError, OverflowError) as error:
                 self.tally.skip("malformed", place, f"{route.sensor}: {error}")
-        sd = None if sample.sd is None else sample.sd * units.scale
-        covariance = sample.covariance and tuple(tuple(c * units.scale**2 for c in row) for row in sample.covariance)
-        if origin is not None and origin.velocity is not None:
-            origin = replace(origin, velocity=tuple(speed * units.scale for speed in origin.velocity))
         try:
-            return [Observation(route.sensor, value, time, sd, sample.trust, route.estimate, covariance, origin)]
+            return [route.observation(value, time, sample.sd, sample.trust, sample.covariance, origin)]
         except ValueError as error:
             self.tally.skip("malformed", place, f"{route.sensor}: {error}")
             return []
