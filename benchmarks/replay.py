@@ -7,6 +7,7 @@ import math
 import random
 import tempfile
 from datetime import datetime, timedelta
+from importlib.metadata import version
 from pathlib import Path
 
 from meter import REPEATS, cost
@@ -54,7 +55,7 @@ def measure() -> list[Row]:
         Row(
             work=f"Replay {READINGS:,} readings of {len(SENSORS)} sensors, CSV to CSV",
             fusion=f"{ours.seconds:.1f} s",
-            peer=f"{peer.seconds:.1f} s (FilterPy)",
+            peer=f"{peer.seconds:.1f} s (FilterPy {version('filterpy')})",
             result=f"{speed:.1f} times as fast",
             target="6 times as fast, and towards 15",
             met=speed >= 6,

@@ -15,7 +15,7 @@ COUPLING: Final = 0.1
 LARGE_MOVE: Final = 10.0
 # An offset that changes by fewer standard deviations a reading wanders. A faster one has jumped.
 SUDDEN: Final = 12.0
-# Insistence counts only where there are this many votes for it to each against, give or take a sensor in doubt.
+# A jump is backed by this many votes for it to each against. It may fall short by the vote of a doubtful sensor.
 MAJORITY: Final = 2.0
 DOUBTFUL_VOTE: Final = 0.25
 # A hypothesis this many standard deviations from the prediction is a jump, which needs such backing.
@@ -113,7 +113,7 @@ class Association:
                 fits = odds > 1
             backing += standing.vote * (1.0 if fits else -MAJORITY)
             if fits:
-                # One that reports on change will not say it again, and takes a spike back at once.
+                # A sensor that reports only changes will not repeat a reading, so its first one counts in full.
                 is_final = source.deadband > 0 and source.latest.has_changed
                 insistence += standing.vote * (MOST_INSISTENCE if is_final else source.dissent.insistence)
             if standing.voice:

@@ -34,7 +34,7 @@ class Calibration:
     value: float = 0.0  # what the calibrated sensors last came to
     origin: float = 0.0  # their group's own value then
     time: float = -math.inf
-    slope: float = 1.0  # of the one against the other
+    slope: float = 1.0  # of `value` against `origin`
     doubt: float = 0.0  # the variance that it has for lying outside what was compared
     unchecked: float = 0.0  # and that which is added once nothing checks it
 

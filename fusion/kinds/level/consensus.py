@@ -18,7 +18,7 @@ STANDARD_ERRORS: Final = 6.0
 PLAIN: Final = 0.4
 # A sensor that was not believed may yet be right about a change of up to this many of the signal's usual ones.
 CREDIBLE: Final = 20.0
-# But hardly one whose share of spikes is well above this.
+# That credit fades for a sensor whose share of spikes is above this.
 SPIKY: Final = 0.05
 # The share of the views' variance that is taken as common to all sensors, so that no averaging removes it.
 SHARED: Final = 0.5

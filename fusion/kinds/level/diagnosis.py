@@ -90,7 +90,7 @@ class Excuses:
 
 
 class Diagnosis:
-    """One instant's."""
+    """Holds one instant's readings against the group."""
 
     def __init__(
         self, time: float, bank: Bank, live: list[Source], discord: Discord, excuses: Excuses, unit: str | None
@@ -139,7 +139,7 @@ class Diagnosis:
         return ratio if is_tied else 0.0
 
     def _catch_up(self, source: Source, others: float) -> float:
-        """The share of the others that spoke since it last did. Evidence counts so far, so a fast one has one voice."""
+        """The share of the others that spoke since it last did. It weighs the evidence, so speed adds none."""
         standing, discord = source.standing, self.discord
         news = clip((discord.heard - standing.heard - standing.vote) / others, 0.0, 1.0)
         have_changed = len(self.live) > 1 and discord.moved - standing.moved > MOST * others

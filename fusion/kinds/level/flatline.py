@@ -33,7 +33,7 @@ class Flatline:
         self.repeats += 1
 
     def judge(self, is_out: bool) -> None:
-        """Flat is not stuck until it is also wrong."""
+        """A sensor that repeats itself is stuck only once it is also out of line with the others."""
         self.is_stuck = self.is_stuck or (is_out and self.repeats > 2 * PATIENCE * self.habit)
 
     def odds(self) -> float:

@@ -15,7 +15,7 @@ RIDGE: Final = 3.0
 COVARIATE_REACH: Final = 4.0
 # A quantity has ranged once its variance is this many times its noise's.
 RANGED: Final = 25.0
-# Where both have only half ranged, the product of their shares is this, which says nothing of the slope.
+# The product of their shares where each has varied by just `RANGED` times its noise. The fit counts only above it.
 HALF_RANGED: Final = 0.25
 # Successive residuals are alike, so a slope is taken as known no better than from this many independent ones.
 INDEPENDENT: Final = 30.0
