@@ -41,16 +41,18 @@ class Roster:
         self.untold: list[Event] = []  # of estimates that were dropped or restarted on saving or loading
         self._alarms: list[tuple[float, str]] = []
         self._alarm_at: dict[str, float] = {}
-        self._forms: dict[int, Form] = {}  # by the identity of a spec
+        self._forms: dict[str, Form] = {}  # by the name of a spec
         self._spared: set[str] | None = None  # in a hurry
         self._recent: OrderedDict[str, None] = OrderedDict()
+        forms: dict[int, Form] = {}
         for name, spec in specs.items():
             if fleet_of(name, self.fleets) is not None:
                 raise ValueError(f"{name!r} could also be a member of the fleet {fleet_of(name, self.fleets)!r}")
             if spec.inputs():
                 continue
-            if id(spec) not in self._forms:
-                self._forms[id(spec)] = form_of(Channel(name, spec, is_live))  # which checks the declarations
+            if id(spec) not in forms:
+                forms[id(spec)] = form_of(Channel(name, spec, is_live))  # which checks the declarations
+            self._forms[name] = forms[id(spec)]
             if spec.fleet is None:
                 self.entries[name] = None
 
@@ -58,7 +60,7 @@ class Roster:
         return self.specs.get(name) or self.specs[fleet_of(name, self.fleets) or name]
 
     def form(self, name: str) -> Form:
-        return self._forms[id(self.spec(name))]
+        return self._forms.get(name) or self._forms[fleet_of(name, self.fleets) or name]
 
     def packs(self) -> bool:
         return self.is_live and len(self.entries) > AT_HAND
