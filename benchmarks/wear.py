@@ -22,7 +22,7 @@ def written(process):
 
 
 def trial(delay, count, pace):
-    """Bytes for a message. The `pace` a second must let each write end before the next is due."""
+    """Bytes for a message. With no delay, a quicker `pace` than 30 a second would share writes too."""
     with (
         new_bench("allow_anonymous true") as bench,
         bench.subscriber("fusion/estimates/last") as heard,
@@ -45,7 +45,7 @@ def trial(delay, count, pace):
 
 
 def measure() -> list[Row]:
-    size, usual = trial(DELAY, 2_400, 300), trial("0s", 300, 30)
+    size, usual = trial(DELAY, 2_400, 300), trial("0s", 240, 20)
     return [
         Row(
             f'Bytes written for 30 sensors that report once a minute, with `write_delay = "{DELAY}"`',
