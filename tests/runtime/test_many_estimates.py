@@ -10,7 +10,7 @@ from fusion.runtime.config.alike import MANY, patterns
 from fusion.runtime.config.loading import Config, read_toml, validate
 from fusion.runtime.errors import InputError
 from fusion.runtime.journal.core import Core
-from fusion.runtime.journal.inputs import Batch
+from fusion.runtime.journal.inputs import Batch, LinkChange
 from fusion.runtime.routing import router
 from fusion.runtime.tally import Tally
 
@@ -67,6 +67,16 @@ def test_each_hears_its_own_topics_and_a_reload_resets_only_the_sensor_that_move
     assert len(core.router._listeners) <= 2
     assert {output.estimate for output in core.reconfigure(many(e4=table("moved")))} == {"e4"}
     assert core.apply(Batch("mqtt", [Message("moved/a", b"9", NOW + 3)]))[0].estimate == "e4"
+
+
+def test_memory_is_spent_only_from_when_the_daemon_is_far_behind_until_it_has_caught_up():
+    core = Core(many(), Tally())
+    core.apply(Batch("mqtt", [Message("e1/a", b"1", NOW)]))
+    spares = []
+    for state, behind in [("behind", 3), ("behind", 6), ("behind", 3), ("up", 0)]:
+        core.apply(LinkChange("mqtt", state, NOW - behind))
+        spares.append(core.manager._roster._spared is not None)
+    assert spares == [False, True, True, False]
 
 
 ESTIMATES = "".join(f'[estimates.e{n}]\nsensors.a.topic = "{n}"\n' for n in range(2 * MANY + 1))

@@ -83,7 +83,9 @@ class Core:
         """The records that had a caveat are given again once it no longer holds."""
         self.now, had_caveat = max(self.now, time), link.state == "behind" or link.has_misdated
         link.change(state, time)
-        self.manager.hurry(any(each.state == "behind" for each in self.links.by_source.values()))
+        behind = self.links.behind(self.now)
+        if not 0 < behind <= self.config.limits.backlog / 2:  # a slow write is not worth the memory, but a loss is
+            self.manager.hurry(behind > 0)
         if state == "stopped":
             return self._publishable(self.manager.revise())
         if not had_caveat or state != "up" or self.links.caveat(self.now):
