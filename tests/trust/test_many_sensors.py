@@ -57,10 +57,26 @@ def test_each_fault_is_named_and_no_other_sensor_is(outputs):
     assert told == {("s03", "offset"), ("s10", "stale"), ("s17", "invalid"), ("s24", "stale")}
 
 
-def test_each_reading_moves_the_value_which_is_far_nearer_than_one_sensor(outputs):
-    records = [record for record in records_of(outputs) if 10 < record.time < FAULTS_BEGIN]
-    assert statistics.fmean(abs(record.value - truth(record.time)) for record in records) < NOISE / 2
-    assert len({record.value for record in records}) == len(records)
+def errors(signal, always_reviews):
+    chance, spec = random.Random(2), ESTIMATES["air"]
+    level, biases, found = spec.resolved_kind().estimator("air", spec), [chance.gauss(0, 0.2) for _ in NAMES], []
+    for turn in range(COUNT * 20):
+        time = turn / COUNT
+        if always_reviews:
+            level.sensors.review.time = -math.inf
+        value = signal(time) + biases[turn % COUNT] + chance.gauss(0, NOISE)
+        level.update(time, [Observation(NAMES[turn % COUNT], value, time)])
+        found.append(abs(level.summarise(time).value - signal(time) - statistics.median(biases)))
+    return found[COUNT * 10 :]
+
+
+@pytest.mark.parametrize(
+    "signal", [lambda time: math.sin(time / 2), lambda time: 4.0 * (time // 3 % 2)], ids=["quick", "steps"]
+)
+def test_it_is_about_as_accurate_as_with_a_review_at_every_reading(signal):
+    ours, thorough = errors(signal, False), errors(signal, True)
+    assert ours != thorough
+    assert statistics.fmean(ours) < 1.01 * statistics.fmean(thorough)
 
 
 def test_a_step_is_followed_as_soon_as_two_thirds_have_seen_it(outputs):

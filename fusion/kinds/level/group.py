@@ -28,8 +28,10 @@ VOICE: Final = 0.5
 BEST: Final = 6.0
 # Reviews in a round of all the sensors. Four cost simulated groups 3% of their accuracy, and eight 1%.
 REVIEWS: Final = 8
-# Sound readings that are refused in a row may be a jump, which takes a vote of all.
-REFUSALS: Final = 2
+# This many sound readings that are refused may be a jump, which takes a vote of all. Each one that is believed takes
+# back only this share of one, so the reviews go on until the rest of the sensors have seen the jump.
+REFUSALS: Final = 2.0
+SETTLING: Final = 0.25
 # Instants closer than this, in seconds, are one as far as the signal's motion goes.
 SHORTEST_INTERVAL: Final = 1e-9
 
@@ -60,7 +62,7 @@ class Review:
     pool_shift: float = 0.0
     pool_variance: float = 0.0
     readings: int = 0  # since
-    refused: int = 0  # instants in a row at which a sound sensor spoke, and none was believed
+    refused: float = 0.0  # recent instants at which a sound sensor spoke, and none was believed
     moved: float = 0.0  # by the filter, which the offsets have yet to follow
     slack: float = 0.0  # the variance that those moves add to every offset
 
@@ -302,13 +304,13 @@ class Group:
             bank.update(chosen.value(), chosen.noise(), review.floor, is_alone)
             review.moved += bank.mean - association.predicted
             review.slack += association.slack(chosen.value())
-            review.refused = 0
+            review.refused = max(0.0, review.refused - SETTLING)
             if everyone:
                 self._follow(0)
             else:
                 self._carry_pool(bank.mean - association.predicted, chosen.believed)
         elif any(source.is_fresh() and source.standing.vote > HALF for source in voters):
-            review.refused += 1
+            review.refused = min(review.refused + 1, float(len(self.live)))
         if self.learner is not None:  # the bank still judges the sensors and predicts the motion
             taken = [(source.aligned, source.doubt, source.confidence()) for source in chosen.believed]
             belief.learner_mean, belief.learner_variance = apply_learner(
