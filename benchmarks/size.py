@@ -1,7 +1,7 @@
 """A daemon of 10,000 estimates, beside as many FilterPy filters that are read from a pickle. Needs Linux.
 
 It is set up as in live.py, and each sensor reports once a minute. To save time, a few estimates learn for two hours,
-and the state folder starts with copies of them. The daemon is weighed after it has then heard every sensor once more.
+and the state folder starts with copies of them. The daemon is weighed after it has then run for a minute.
 A restart lasts until it has subscribed, and is the quickest of a few.
 """
 
@@ -15,7 +15,7 @@ from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
-from live import SENSORS, cpu_seconds, megabytes, new_bench, packet, readings, require_all_fused
+from live import SENSORS, cpu_seconds, megabytes, new_bench, packet, readings, require_all_fused, wait_for_the_last
 from rows import Row
 
 from fusion.engine.packed import Packed
@@ -30,7 +30,7 @@ from support import PATIENCE, eventually
 
 ESTIMATES, ORIGINALS = 10_000, 10
 PERIOD, ROUNDS = 60, 120
-AT_ONCE = 250
+AT_ONCE = 10
 RESTARTS = 3
 UNIT = Path(__file__).parents[1] / "deploy" / "fusion.service"
 PEER = f"""
@@ -74,14 +74,14 @@ def copy_of(packed, name):
 
 
 def hear_all(bench):
-    """A few at a time, so that the daemon is never behind."""
     every = list(readings(len(SENSORS) * ESTIMATES, ESTIMATES))
-    with bench.publisher() as link, bench.subscriber("fusion/estimates/#") as heard:
-        eventually(lambda: len(heard) >= ESTIMATES, "the retained records")
-        for start in range(0, len(every), AT_ONCE):
-            heard.clear()
-            link.sendall(b"".join(packet(n, e, s, v + 1, time.time()) for n, e, s, v in every[start : start + AT_ONCE]))
-            eventually(lambda: len(heard) >= AT_ONCE, "their records")
+    with bench.publisher() as link, bench.subscriber("fusion/estimates/last") as heard:
+        started = time.monotonic()
+        for number, estimate, sensor, value in every:
+            if number % AT_ONCE == 0:
+                time.sleep(max(0, started + number / len(every) * PERIOD - time.monotonic()))
+            link.sendall(packet(number, estimate, sensor, value + 1, stamp := time.time()))
+        wait_for_the_last(heard, stamp)
     return len(every)
 
 

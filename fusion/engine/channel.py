@@ -138,7 +138,8 @@ class Channel:
         if self.is_live:
             lag = 0.0 if is_new else (1 + REVISION_WAIT) * max(0.0, self.timeline.newest - time)
             for reading in simultaneous:
-                self.estimator.member[reading.sensor].lag = lag
+                member = self.estimator.member[reading.sensor]
+                member.lag, member.has_changed = lag, True
         for repeat in self.timeline.add(simultaneous, is_final):
             out.append(Skipped(repeat.time, self.name, repeat.sensor, "repeat"))
         if is_new:
@@ -283,14 +284,14 @@ class Channel:
     def lapse(self, sensor: str) -> None:
         member = self.estimator.member.get(sensor)
         if member is not None and not member.presence.offline:
-            member.lapsed = member.presence.heard
+            member.lapsed, member.has_changed = member.presence.heard, True
 
     def _set_due(self) -> None:
         self.due = self._next_due()
 
     def _next_due(self) -> float:
         forgotten = math.inf if self.idle == math.inf else max(self._idle_since() + self.idle, self.told_until)
-        return min(self.estimator.next_timeout(self.told_until), forgotten, self.revision_due)
+        return min(self.estimator.next_timeout(self.told_until), min(forgotten, self.revision_due))  # compiled in twos
 
     def _idle_since(self) -> float:
         since = self.timeline.newest

@@ -55,6 +55,15 @@ def _cell_for(cells: list[_Cell], window: float, now: float) -> _Cell:
     return cells[-1]
 
 
+def _add(reading: Observation, name: str, batches: dict[str, list[Observation]], opened: list[str]) -> None:
+    batch = batches.get(name)
+    if batch is not None:
+        batch.append(reading)
+    else:
+        batches[name] = [reading]
+        opened.append(name)
+
+
 def _take_before(out: list[Output], time: float) -> list[Output]:
     if len(out) > 1:
         out.sort(key=log_order)
@@ -81,9 +90,8 @@ class BeliefManager:
         self, estimates: Mapping[str, Estimate], saved: Mapping[str, Any] | None = None, *, live: bool = False
     ) -> None:
         self.skipped: Counter[str] = Counter()
-        self._roster = Roster(
-            estimates, Pauses(dict(estimates), {} if saved is None else saved.get("paused", {})), live
-        )
+        pauses = Pauses(dict(estimates), {} if saved is None else saved.get("paused", {}))
+        self._roster = Roster(estimates, pauses, live)
         self._derived = Derived(estimates)
         self._users: dict[str, list[str]] = {}  # the estimates that have a sensor of each name
         for name in self._roster.entries:
@@ -156,7 +164,7 @@ class BeliefManager:
                 for output in self._counted(_take_before(out, settled)):  # noqa: UP028, compiles to a plain loop
                     yield output
             for name in self._address(simultaneous, gathering, out):
-                _cell_for(cells, self._roster.spec(name).window, now).names.append(name)
+                _cell_for(cells, self._roster.form(name).window, now).names.append(name)
         for name, readings in gathering.items():
             self._apply(name, readings, out, False)
         self._roster.ring_alarms(now, {}, out)
@@ -273,19 +281,14 @@ class BeliefManager:
     def _deliver(
         self, reading: Observation, batches: dict[str, list[Observation]], opened: list[str], out: list[Output]
     ) -> None:
-        if reading.estimate is None:
-            names = self._users.get(reading.sensor) or []
+        estimate = reading.estimate
+        if estimate is not None and reading.sensor in self._roster.form(estimate).sensors:
+            _add(reading, estimate, batches, opened)
+        elif estimate is None and reading.sensor in self._users:
+            for name in self._users[reading.sensor]:
+                _add(reading, name, batches, opened)
         else:
-            names = [reading.estimate] if reading.sensor in self._roster.spec(reading.estimate).sensors else []
-        if not names:
-            out.append(Skipped(reading.time, reading.estimate, reading.sensor, "unknown sensor"))
-        for name in names:
-            batch = batches.get(name)
-            if batch is not None:
-                batch.append(reading)
-            else:
-                batches[name] = [reading]
-                opened.append(name)
+            out.append(Skipped(reading.time, estimate, reading.sensor, "unknown sensor"))
 
     def _admit(self, reading: Observation, out: list[Output]) -> bool:
         """Makes the member that a reading names, or says why not."""

@@ -20,6 +20,9 @@ class Form:
 
     def __init__(self, version: int, table: list[Any], spec: Estimate | None = None, fields: Any = ()) -> None:
         self.version, self.table, self.spec, self.fields = version, table, spec, fields
+        # Asked for at every reading, and quicker to reach here than in a spec, which is not compiled.
+        self.sensors: set[str] = set() if spec is None else set(spec.sensors)
+        self.window: float = 0.0 if spec is None else spec.window
 
 
 def form_of(channel: Channel) -> Form:

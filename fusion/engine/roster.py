@@ -41,7 +41,7 @@ class Roster:
         self.untold: list[Event] = []  # of estimates that were dropped or restarted on saving or loading
         self._alarms: list[tuple[float, str]] = []
         self._alarm_at: dict[str, float] = {}
-        self._forms: dict[str, Form] = {}  # by the name of a spec
+        self._forms: dict[str, Form] = {}  # of each spec, and each member of a fleet
         self._spared: set[str] | None = None  # in a hurry
         self._recent: OrderedDict[str, None] = OrderedDict()
         forms: dict[int, Form] = {}
@@ -60,7 +60,7 @@ class Roster:
         return self.specs.get(name) or self.specs[fleet_of(name, self.fleets) or name]
 
     def form(self, name: str) -> Form:
-        return self._forms.get(name) or self._forms[fleet_of(name, self.fleets) or name]
+        return self._forms[name]
 
     def packs(self) -> bool:
         return self.is_live and len(self.entries) > AT_HAND
@@ -69,7 +69,7 @@ class Roster:
         self._spared = (self._spared or set()) if is_behind else None
 
     def enrol(self, name: str, fleet: str) -> None:
-        self.entries[name] = None
+        self.entries[name], self._forms[name] = None, self._forms[fleet]
         self.sizes[fleet] += 1
 
     def latest(self, name: str) -> Record | None:
@@ -125,7 +125,7 @@ class Roster:
         elif self.holding:
             self.holding.discard(name)
         if channel.is_vacant():
-            del self.entries[name]
+            del self.entries[name], self._forms[name]
             self._alarm_at.pop(name, None)
             self.sizes[fleet_of(name, self.fleets) or ""] -= 1
             return
