@@ -242,7 +242,7 @@ class BeliefManager:
 
     def hurry(self, is_behind: bool) -> None:
         """For the daemon: while it is behind its input, memory is spent to save time. No output changes."""
-        self._roster.hurry(is_behind)
+        self._roster.is_hurried = is_behind
 
     def snapshot(self) -> dict[str, Any]:
         """For the daemon: like `save`, with many estimates left packed. A manager that restores it takes them over."""

@@ -17,7 +17,7 @@ from fusion.engine.spec import Estimate
 # Live, this many estimates stay at hand, in about 5 MB. A daemon with no more than these never packs.
 AT_HAND: Final = 200
 # Unpacking and packing again costs ten readings' work. So only an estimate whose readings are this many seconds apart
-# is packed, or more where that would unpack over `MOST_UNPACKED` a second, which is about a third of a core.
+# is packed, or more where that would unpack over `MOST_UNPACKED` a second, which can be half a core.
 SELDOM: Final = 10.0
 MOST_UNPACKED: Final = 600.0
 # Nor is one whose `lateness` spans more readings than this, since unpacking applies them again.
@@ -37,12 +37,13 @@ class Roster:
         self.fleets = {name: spec.fleet for name, spec in specs.items() if spec.fleet is not None}
         self.sizes: Counter[str] = Counter()  # of each fleet
         self.entries: dict[str, Channel | Packed | None] = {}
+        self.is_hurried = False
         self.holding: set[str] = set()  # the estimates that have gathered readings
         self.untold: list[Event] = []  # of estimates that were dropped or restarted on saving or loading
         self._alarms: list[tuple[float, str]] = []
         self._alarm_at: dict[str, float] = {}
         self._forms: dict[str, Form] = {}  # of each spec, and each member of a fleet
-        self._spared: set[str] | None = None  # in a hurry
+        self._spared: set[str] = set()  # for good, or a slow machine would fall behind again and again
         self._recent: OrderedDict[str, None] = OrderedDict()
         forms: dict[int, Form] = {}
         for name, spec in specs.items():
@@ -64,9 +65,6 @@ class Roster:
 
     def packs(self) -> bool:
         return self.is_live and len(self.entries) > AT_HAND
-
-    def hurry(self, is_behind: bool) -> None:
-        self._spared = (self._spared or set()) if is_behind else None
 
     def enrol(self, name: str, fleet: str) -> None:
         self.entries[name], self._forms[name] = None, self._forms[fleet]
@@ -127,6 +125,7 @@ class Roster:
         if channel.is_vacant():
             del self.entries[name], self._forms[name]
             self._alarm_at.pop(name, None)
+            self._spared.discard(name)
             self.sizes[fleet_of(name, self.fleets) or ""] -= 1
             return
         self._set_alarm(name, channel.due)
@@ -140,8 +139,9 @@ class Roster:
         channel = self.entries.get(name)
         if not isinstance(channel, Channel):
             return
-        if self._spared is not None and (name in self._spared or len(self._spared) < MOST_SPARED):
+        if self.is_hurried and len(self._spared) < MOST_SPARED:
             self._spared.add(name)
+        if name in self._spared:
             return
         rate = 0.0
         for member in channel.estimator.members:

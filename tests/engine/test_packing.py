@@ -68,7 +68,7 @@ def hear(manager, times, members):
         manager.observe(*(Observation("a", 1.0, time, estimate=f"x/{member}") for member in members))
 
 
-def test_only_those_that_report_seldom_are_packed_and_none_while_the_daemon_is_behind():
+def test_only_those_that_report_seldom_are_packed_and_none_that_a_daemon_spared_to_catch_up():
     manager = BeliefManager({"x": Estimate(sensors={"a": Sensor()}, fleet=Fleet())} | CROWD, live=True)
     hear(manager, [0, 5, 10], ["busy"])
     hear(manager, [0, 60], ["slow"])
@@ -78,6 +78,10 @@ def test_only_those_that_report_seldom_are_packed_and_none_while_the_daemon_is_b
     manager.hurry(True)
     hear(manager, [61], ["slow", "another"])
     assert packed(manager) == set()
+    manager.hurry(False)
+    hear(manager, [120], ["later"])
+    hear(manager, [120], range(AT_HAND))
+    assert "x/slow" in packed(manager) and "x/later" not in packed(manager)
 
 
 def test_a_packed_estimate_does_not_grow_though_several_instants_are_always_open():

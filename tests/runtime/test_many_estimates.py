@@ -69,13 +69,13 @@ def test_each_hears_its_own_topics_and_a_reload_resets_only_the_sensor_that_move
     assert core.apply(Batch("mqtt", [Message("moved/a", b"9", NOW + 3)]))[0].estimate == "e4"
 
 
-def test_memory_is_spent_only_from_when_the_daemon_is_far_behind_until_it_has_caught_up():
+def test_it_hurries_only_from_when_the_daemon_is_far_behind_until_it_has_caught_up():
     core = Core(many(), Tally())
     core.apply(Batch("mqtt", [Message("e1/a", b"1", NOW)]))
     spares = []
     for state, behind in [("behind", 3), ("behind", 6), ("behind", 3), ("up", 0)]:
         core.apply(LinkChange("mqtt", state, NOW - behind))
-        spares.append(core.manager._roster._spared is not None)
+        spares.append(core.manager._roster.is_hurried)
     assert spares == [False, True, True, False]
 
 
