@@ -1,11 +1,15 @@
 """A long configuration is parsed in pieces, and its estimates that are alike are held once. Neither may show."""
 
+import copy
 import json
+import pickle
+import sys
 import tomllib
 
 import pytest
 
 from fusion.runtime.adapters import Message
+from fusion.runtime.config import alike, root
 from fusion.runtime.config.alike import MANY, patterns
 from fusion.runtime.config.loading import Config, read_toml, validate
 from fusion.runtime.errors import InputError
@@ -36,10 +40,59 @@ def test_each_estimate_is_as_if_it_were_declared_alone():
     assert config.declarations_text() == json.dumps(config.declarations())
 
 
+def assigned(config):
+    config.estimates["e2"] = config.estimates.pop("e3")
+    config.estimates["e0"].sensors.pop("b")
+    return config.to_engine(), Core(config, Tally()).router.topics
+
+
+@pytest.mark.filterwarnings("ignore:Pydantic serializer warnings")
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda config: isinstance(config.estimates, dict) and config.estimates.get("e2") is config.estimates["e2"],
+        lambda config: config.model_dump(include={"estimates": {"e2"}}),
+        lambda config: config.model_dump(serialize_as_any=True),
+        lambda config: config.model_dump_json(serialize_as_any=True),
+        lambda config: config.model_copy(deep=True).estimates,
+        lambda config: pickle.loads(pickle.dumps(config)).estimates,
+        lambda config: (config == many(), config.estimates != many(e2=table("moved")).estimates),
+        lambda config: config.estimates | {"x": None},
+        lambda config: {"x": None} | config.estimates,
+        lambda config: {**config.estimates},
+        lambda config: Config(estimates=copy.copy(config.estimates)).declarations()["estimates"]["e2"],
+        lambda config: {id(each) for each in config.estimates.values()} >= {id(config.estimate_of("e2"))},
+        assigned,
+    ],
+)
+def test_a_program_can_do_all_that_it_could_with_few(use, monkeypatch):
+    monkeypatch.setattr(sys.modules[__name__], "MANY", 5)
+    expected = use(many())
+    for module in (alike, root):
+        monkeypatch.setattr(module, "MANY", 5)
+    assert type(many().estimates) is alike.AlikeEstimates
+    assert expected and use(many()) == expected
+
+
+def test_fields_and_columns_may_differ_too():
+    def config(**keys):
+        own = {f"e{n}": table(f"e{n}", field=f"f{n}", column=f"c{n}") for n in range(MANY)}
+        return validate(Config, {"estimates": own | keys})
+
+    core = Core(config(), Tally())
+    assert len({id(pattern) for pattern in patterns(core.config.estimates).values()}) == 1
+    core.apply(Batch("mqtt", [Message(f"e{n}/a", b'{"f0": 0, "f4": 4, "f5": 5}', NOW) for n in (4, 5)]))
+    assert [(record.estimate, record.value) for record in core.records()] == [("e4", 4), ("e5", 5)]
+    assert [(route.estimate, route.sensor) for route in core.router.routes_for("c7")] == [("e7", "a")]
+    changed = config(e4=table("e4", field="other", column="c4"), e5=table("e5", field="f5", column="other"))
+    assert {output.estimate for output in core.reconfigure(changed)} == {"e4"}
+
+
 @pytest.mark.parametrize(
     ("more", "complaint"),
     [
         ({"x": table("a+b")}, "estimates.x.sensors.a.topic"),
+        ({"w": table("w", field="f"), "x": table("x", field="")}, "estimates.x.sensors.a.field"),
         ({"x+": table("x")}, "goes into an MQTT topic"),
         ({"x": {"sensors": {"a": 1}}}, "estimates.x.sensors.a: this must be a table"),
         ({"x": table("#", field="value") | {"sensors": {"a": {"topic": "#"}}}}, "this is a loop"),

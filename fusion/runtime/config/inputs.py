@@ -105,13 +105,13 @@ class SensorInput(Section):
 
     @model_validator(mode="after")
     def _suits_its_format(self) -> Self:
-        self.check_format(self.topic)
+        self.check_format()
         return self
 
-    def check_format(self, topic: str | None) -> None:
-        """Raises `ValueError` if its format cannot read it on that topic."""
-        if topic is not None and self.format != "auto":
-            load_plugin("fusion.formats", self.format)(self.model_copy(update={"topic": topic}))
+    def check_format(self) -> None:
+        """Raises `ValueError` if its format cannot read it."""
+        if self.topic is not None and self.format != "auto":
+            load_plugin("fusion.formats", self.format)(self)
 
     def named_parts(self) -> tuple[tuple[str, ...], ...]:
         """The spellings of each part, where a reading may be an object such as `{"x": 1, "y": 2}`."""

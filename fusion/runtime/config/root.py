@@ -1,5 +1,6 @@
 """The whole configuration file."""
 
+import contextlib
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -19,7 +20,7 @@ from pydantic import (
 
 from fusion.engine.fleet import fleet_of, is_in_shard
 from fusion.engine.spec import Estimate
-from fusion.runtime.config.alike import AlikeEstimates, patterns, shared, with_patterns
+from fusion.runtime.config.alike import MANY, looked_up, patterns, shared, with_patterns
 from fusion.runtime.config.estimate import EstimateConfig
 from fusion.runtime.config.fields import Section, TopicName
 from fusion.runtime.config.fleet import Shard
@@ -55,10 +56,20 @@ class Config(Section):
     def _keep_as_written(cls, table: Any, handler: ModelWrapValidatorHandler[Self], info: ValidationInfo) -> Self:
         config = handler(table)
         if isinstance(table, Mapping):
-            is_large = isinstance(config.estimates, AlikeEstimates)
-            config._written = json.dumps(table["estimates"], default=str) if is_large else table["estimates"]
+            config._written = table["estimates"]
+            if len(config.estimates) >= MANY:
+                with contextlib.suppress(TypeError):  # a program may give objects
+                    config._written = json.dumps(table["estimates"])
             config._folder = (info.context or {}).get("folder", Path())
         return config
+
+    def model_dump(self, **options: Any) -> dict[str, Any]:
+        self.estimates.values()  # makes them all, since `serialize_as_any` goes past `_as_a_table`
+        return super().model_dump(**options)
+
+    def model_dump_json(self, **options: Any) -> str:
+        self.estimates.values()
+        return super().model_dump_json(**options)
 
     def resolve(self, path: Path) -> Path:
         """A path in an adapter's table, which like any other starts at the folder of the configuration file."""
@@ -93,7 +104,7 @@ class Config(Section):
         index, count = self.shard or (0, 1)
         return index % count, count
 
-    def own_estimates(self) -> Mapping[str, EstimateConfig]:
+    def own_estimates(self) -> dict[str, EstimateConfig]:
         """This shard's. Every shard has each fleet that is divided, and a part of its members."""
         every = patterns(self.estimates).items()
         own = {name: e for name, e in every if self.shard is None or self._is_divided(name) or self.owns(name)}
@@ -116,7 +127,8 @@ class Config(Section):
         return self.find_estimate(name) or self.estimates[name]
 
     def find_estimate(self, name: str) -> EstimateConfig | None:
-        return self.estimates.get(name if name in self.estimates else fleet_of(name, self.estimates) or name)
+        entry = name if name in self.estimates else fleet_of(name, self.estimates)
+        return None if entry is None else looked_up(self.estimates, entry)
 
     def lateness_of(self, name: str) -> float:
         alike = patterns(self.estimates)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from fusion.engine.fleet import fleet_of
-from fusion.runtime.config.alike import patterns, topics_of
+from fusion.runtime.config.alike import patterns, values_of
 from fusion.runtime.config.estimate import EstimateConfig
 from fusion.runtime.config.fields import KeyedError
 from fusion.runtime.config.placeholders import subscription
@@ -58,7 +58,7 @@ def refuse_loops(declared: Mapping[str, EstimateConfig], prefix: str) -> None:
     estimates = patterns(declared)
     listeners: TopicIndex[tuple[str, str]] = TopicIndex()
     for name in estimates:
-        for sensor_name, topic in topics_of(declared, name).items():
+        for sensor_name, topic in values_of(declared, name, "topic").items():
             if topic is not None and (topic.startswith(prefix) or any(mark in topic for mark in "+#{")):
                 listeners.add(subscription(topic), (name, sensor_name))
     # For each estimate that is heard: those that hear it, and through which sensor.

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Final, NamedTuple
 
 from fusion.runtime.config import Config
-from fusion.runtime.config.alike import patterns, topics_of
+from fusion.runtime.config.alike import values_of
 from fusion.runtime.config.loading import validate
 from fusion.runtime.errors import InputError
 
@@ -29,11 +29,8 @@ def origins(config: Config, name: str) -> dict[str, list[Any]]:
     """The device that each input of an estimate reads."""
     if name not in config.estimates:
         return {}
-    inputs = patterns(config.estimates)[name].inputs()
-    return {
-        sensor: [topic if key == "topic" else getattr(inputs[sensor], key) for key in _ORIGIN]
-        for sensor, topic in topics_of(config.estimates, name).items()
-    }
+    keys = [values_of(config.estimates, name, key) for key in _ORIGIN]
+    return {sensor: [values[sensor] for values in keys] for sensor in keys[0]}
 
 
 def build(declarations: dict[str, Any], folder: Path) -> Config:

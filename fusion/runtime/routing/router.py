@@ -11,7 +11,7 @@ from fusion.engine.fleet import key_objection
 from fusion.engine.observation import Observation
 from fusion.runtime.adapters import Decoder, Message, Sample
 from fusion.runtime.config import Config
-from fusion.runtime.config.alike import input_of, patterns, topics_of
+from fusion.runtime.config.alike import input_of, looked_up, patterns, values_of
 from fusion.runtime.config.placeholders import ColumnPattern, TopicPattern, filled
 from fusion.runtime.plugins import load_plugin
 from fusion.runtime.routing.route import Route
@@ -92,8 +92,10 @@ class Router:
     def _columns(self, of_fleets: bool) -> Iterator[tuple[tuple[str, ...], Route, Sequence[str]]]:
         for name, estimate in patterns(self._estimates).items():
             keys = estimate.placeholders()
-            for sensor in estimate.inputs() if bool(keys) == of_fleets else ():
-                yield estimate.columns(sensor), self._route(name, sensor), keys
+            if bool(keys) == of_fleets:
+                own = looked_up(self._estimates, name)
+                for sensor in own.inputs():
+                    yield own.columns(sensor), self._route(name, sensor), keys
 
     @cached_property
     def by_column(self) -> dict[str, list[Route]]:
@@ -261,7 +263,7 @@ class Router:
         self._stated.usual = dict(states.pop(_UNITS_HEARD, ()))
         for identity, held in states.items():
             name, sensor = identity[:2]
-            if name not in self._estimates or topics_of(self._estimates, name).get(sensor) is None:
+            if name not in self._estimates or values_of(self._estimates, name, "topic").get(sensor) is None:
                 continue
             self._make_room()
             listener = self._listener(name, sensor)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from fusion.runtime.config import Config
-from fusion.runtime.config.alike import made_once, patterns, topics_of, with_topic
+from fusion.runtime.config.alike import input_of, made_once, patterns, values_of
 from fusion.runtime.config.estimate import EstimateConfig, SensorConfig
 from fusion.runtime.config.placeholders import TopicPattern, subscription
 from fusion.runtime.plugins import load_plugin
@@ -30,16 +30,17 @@ class Subscriptions:
         filters = []
         for name, estimate in patterns(estimates).items():
             is_fleet, inputs = bool(estimate.placeholders()), estimate.inputs()
-            for key, own in topics_of(estimates, name).items():
-                for topic in [] if own is None else self._heard_by(inputs[key], own):
+            for key, own in values_of(estimates, name, "topic").items():
+                if own is None:
+                    continue
+                # Such a sensor hears its topic alone, as its decoder would say, which takes five times as long to ask.
+                is_plain = inputs[key].format == "auto" and inputs[key].availability is True and own[0] != "$"
+                for topic in [own] if is_plain else self._heard_by(input_of(estimates, name, key)):
                     filters.append(subscription(topic))
                     self.index.add(filters[-1], (name, key, TopicPattern(topic) if is_fleet else None))
         self.topics = without_covered(filters)
 
-    def _heard_by(self, pattern: SensorConfig, topic: str) -> Sequence[str]:
-        if pattern.format == "auto" and pattern.availability is True and topic[0] != "$":
-            return [topic]  # as its decoder would say, which takes five times as long to ask
-        written = with_topic(pattern, topic)
+    def _heard_by(self, written: SensorConfig) -> Sequence[str]:
         self.shared |= {subscription(each) for each in written.topic_keys().values() if unshared(each) != each}
         topics: Sequence[str] = load_plugin("fusion.formats", written.format)(in_no_group(written)).topics
         return topics
