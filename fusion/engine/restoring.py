@@ -13,7 +13,7 @@ from fusion.engine.record import FORGOTTEN, Event, Output
 from fusion.engine.roster import Roster
 from fusion.engine.saving import load_channel, save_channel
 from fusion.engine.stored import ENGINE, STATE_VERSION, NewerStateError
-from fusion.engine.version1 import upgraded
+from fusion.engine.version1 import newest_time, upgraded, upgraded_estimate
 
 
 def saved_state(roster: Roster, derived: Derived, skipped: Counter[str], may_pack: bool) -> dict[str, Any]:
@@ -47,14 +47,15 @@ def _saved(roster: Roster, name: str) -> dict[str, Any]:
 
 
 def restore(roster: Roster, derived: Derived, skipped: Counter[str], saved: Mapping[str, Any]) -> None:
-    """Fills these, which are new, from a `saved_state`."""
+    """Fills these, which are new, from a `saved_state`. An estimate may be a function that gives its state."""
     version = saved.get("version")
     if not isinstance(version, int) or version < 1:
         raise ValueError(f"`saved` must be a result of `save()`, but its version is {version!r}")
     if version > STATE_VERSION:
         raise NewerStateError("learned state", version, STATE_VERSION)
+    given, states = saved, saved["estimates"]
     if version == 1:
-        saved = upgraded(saved)
+        saved = upgraded(given)
     skipped.update(saved["skipped"])
     roster.untold = ENGINE.decode(saved["farewells"])
     declared, fleets = saved["declared"], roster.fleets
@@ -64,10 +65,11 @@ def restore(roster: Roster, derived: Derived, skipped: Counter[str], saved: Mapp
         if name in declared
     }
     # Where a limit was lowered, the members that spoke last are the ones kept.
-    for name, state in sorted(saved["estimates"].items(), key=lambda item: (-_heard(item[1]), item[0])):
+    for name in sorted(states, key=lambda name: (-_heard(_opened(states[name]), version), name)):
         fleet = None if name in declared else fleet_of(name, declared)
         if fleet in fleets and not fleets[fleet].keeps(fleet, name):
             continue
+        state = upgraded_estimate(name, _opened(states[name]), given) if version == 1 else _opened(states[name])
         change = changes.get(fleet or name)
         fits = (fleet or name) in changes and (change is None or change.fits)
         if fits and fleet in fleets and roster.sizes[fleet] < fleets[fleet].limit:
@@ -84,8 +86,14 @@ def restore(roster: Roster, derived: Derived, skipped: Counter[str], saved: Mapp
     roster.untold += derived.load(saved.get("derived", {}), records, changed)
 
 
-def _heard(state: Any) -> float:
+def _opened(state: Any) -> Any:
+    return state() if callable(state) else state
+
+
+def _heard(state: Any, version: int) -> float:
     """The time of the newest reading."""
+    if version == 1:
+        return newest_time(state)
     return state.heard if isinstance(state, Packed) else float(ENGINE.decode(state["timeline"]["newest"]))
 
 

@@ -23,13 +23,18 @@ _FIRST_GUESS: Final = 3.0
 
 
 def upgraded(saved: Mapping[str, Any]) -> _Data:
-    declared = saved["declared"]
-    estimates = {
-        name: _estimate(estimate, declared[name if name in declared else fleet_of(name, declared)])
-        for name, estimate in saved["estimates"].items()
-    }
-    parts = {"declared": _declared(declared), "farewells": _untagged(saved["farewells"]), "estimates": estimates}
+    """All but its estimates, which are taken one at a time to spare memory."""
+    parts = {"declared": _declared(saved["declared"]), "farewells": _untagged(saved["farewells"])}
     return {"version": 2, "skipped": saved["skipped"], **parts}
+
+
+def upgraded_estimate(name: str, old: _Data, saved: Mapping[str, Any]) -> _Data:
+    declared = saved["declared"]
+    return _estimate(old, declared[name if name in declared else fleet_of(name, declared)])
+
+
+def newest_time(old: _Data) -> float:
+    return float(_read(old["times"])[0])
 
 
 def _untagged(old: Any) -> Any:

@@ -18,8 +18,8 @@ import pytest
 from pytest import approx
 
 from fusion import BeliefManager, Record
+from fusion.engine import version1
 from fusion.engine.plain import objects_with
-from fusion.engine.version1 import upgraded
 from fusion.runtime.config.loading import load_config
 from fusion.runtime.journal.playback import Recording, resume
 from fusion.runtime.journal.store import Reader
@@ -65,6 +65,11 @@ def opened(archive, name, tmp_path):
         return BeliefManager(CONFIG.to_engine(), read(archive / name))
     with contextlib.closing(Reader(shutil.copytree(archive / name, tmp_path / name))) as reader:
         return resume(reader, Tally(), CONFIG)[0].manager
+
+
+def upgraded(saved):
+    estimates = {name: version1.upgraded_estimate(name, old, saved) for name, old in saved["estimates"].items()}
+    return version1.upgraded(saved) | {"estimates": estimates}
 
 
 def of_a_lost_method(saved):

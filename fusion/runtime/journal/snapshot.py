@@ -10,6 +10,7 @@ from fusion.engine.packed import Form, Packed
 from fusion.engine.record import Record, SensorReport, SensorStatus, Status
 from fusion.engine.stored import ENGINE
 from fusion.runtime.journal.core import Core
+from fusion.runtime.journal.inflating import inflate
 from fusion.runtime.journal.store import Kind, Row
 
 # Estimates in a part, which makes it about half a megabyte.
@@ -100,9 +101,8 @@ def _record(name: str, row: list[Any]) -> Record:
 
 
 def head_of(row: Row) -> dict[str, Any]:
-    """All of a snapshot but its packed estimates."""
-    saved: dict[str, Any] = json.loads(zlib.decompress(row.data))
-    return saved
+    """All of a snapshot but its packed estimates. Each of the others is a function that gives its state."""
+    return inflate(row.data, ("learned", "estimates"))
 
 
 def complete(saved: dict[str, Any], rows: Iterator[Row]) -> None:
