@@ -240,14 +240,6 @@ class BeliefManager:
         """All state, as strict JSON data."""
         return saved_state(self._roster, self._derived, self.skipped, may_pack=False)
 
-    def hurry(self, is_behind: bool) -> None:
-        """For the daemon: while it is behind its input, memory is spent to save time. No output changes."""
-        self._roster.is_hurried = is_behind
-
-    def snapshot(self) -> dict[str, Any]:
-        """For the daemon: like `save`, with many estimates left packed. A manager that restores it takes them over."""
-        return saved_state(self._roster, self._derived, self.skipped, may_pack=True)
-
     def _with_derived(self, out: list[Output]) -> list[Output]:
         if self._derived.specs:
             out += self._derived.after(out)
@@ -323,3 +315,18 @@ class BeliefManager:
             if isinstance(item, Skipped):
                 self.skipped[item.cause] += 1
         return out
+
+
+class DaemonManager(BeliefManager):
+    """Adds what only the daemon asks of it."""
+
+    def __init__(self, estimates: Mapping[str, Estimate], saved: Mapping[str, Any] | None = None) -> None:
+        super().__init__(estimates, saved, live=True)
+
+    def hurry(self, is_behind: bool) -> None:
+        """While the daemon is behind its input, memory is spent to save time. No output changes."""
+        self._roster.hurry(is_behind)
+
+    def snapshot(self) -> dict[str, Any]:
+        """Like `save`, with many estimates left packed. A manager that restores it takes them over."""
+        return saved_state(self._roster, self._derived, self.skipped, may_pack=True)

@@ -22,8 +22,11 @@ SELDOM: Final = 10.0
 MOST_UNPACKED: Final = 600.0
 # Nor is one whose `lateness` spans more readings than this, since unpacking applies them again.
 MOST_OPEN: Final = 16.0
-# To catch up with its input, a daemon leaves up to this many more unpacked, in about 200 MB.
-MOST_SPARED: Final = 5_000
+# To catch up with its input, a daemon leaves estimates of up to this many sensors unpacked, in 100 to 250 MB.
+MOST_SPARED: Final = 15_000
+# They are packed again after a grace. A machine that falls behind once more within this many graces is too slow for
+# that, and doubles its grace.
+RELAPSE: Final = 10
 
 
 class Roster:
@@ -43,7 +46,8 @@ class Roster:
         self._alarms: list[tuple[float, str]] = []
         self._alarm_at: dict[str, float] = {}
         self._forms: dict[str, Form] = {}  # of each spec, and each member of a fleet
-        self._spared: set[str] = set()  # for good, or a slow machine would fall behind again and again
+        self._spared: dict[str, None] = {}
+        self._calm = self._grace = 0  # in uses of any estimate, since the daemon was last behind
         self._recent: OrderedDict[str, None] = OrderedDict()
         forms: dict[int, Form] = {}
         for name, spec in specs.items():
@@ -125,7 +129,7 @@ class Roster:
         if channel.is_vacant():
             del self.entries[name], self._forms[name]
             self._alarm_at.pop(name, None)
-            self._spared.discard(name)
+            self._spared.pop(name, None)
             self.sizes[fleet_of(name, self.fleets) or ""] -= 1
             return
         self._set_alarm(name, channel.due)
@@ -134,13 +138,28 @@ class Roster:
             self._recent.move_to_end(name)
             if len(self._recent) > AT_HAND:
                 self._pack_if_seldom_used(self._recent.popitem(last=False)[0])
+            if self._grace and not self.is_hurried:
+                self._calm += 1
+                if self._spared and self._calm > self._grace:
+                    spared = self._spared.popitem()[0]
+                    if spared not in self._recent:
+                        self._pack_if_seldom_used(spared)
+
+    def hurry(self, is_behind: bool) -> None:
+        if is_behind:
+            if self._calm >= RELAPSE * self._grace:
+                self._grace = len(self.entries)
+            elif self._calm > self._grace:
+                self._grace *= 2
+            self._calm = 0
+        self.is_hurried = is_behind
 
     def _pack_if_seldom_used(self, name: str) -> None:
         channel = self.entries.get(name)
         if not isinstance(channel, Channel):
             return
-        if self.is_hurried and len(self._spared) < MOST_SPARED:
-            self._spared.add(name)
+        if self.is_hurried and len(self._spared) * len(channel.estimator.members) < MOST_SPARED:
+            self._spared[name] = None
         if name in self._spared:
             return
         rate = 0.0

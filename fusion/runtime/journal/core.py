@@ -7,10 +7,11 @@ are shifted on the way in and back on the way out.
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, TypeAlias
 
 from fusion.engine.channel import NEVER_HEARD
-from fusion.engine.manager import BeliefManager
+from fusion.engine.manager import DaemonManager
 from fusion.engine.observation import LATEST_TIME, Observation
 from fusion.engine.record import FORGOTTEN, Event, Output, Record, Skipped, Status
 from fusion.runtime.adapters import Message
@@ -49,7 +50,11 @@ class Core:
         self.now = 0.0  # the steady time of the last input
         self._clocks = DeviceClocks(tally)
         self.config, self.router = config, Router(config, tally)
-        self.manager = BeliefManager(config.to_engine(), live=True)
+
+    @cached_property
+    def manager(self) -> DaemonManager:
+        """A restart loads another before this one is asked for."""
+        return DaemonManager(self.config.to_engine())
 
     def apply(self, entry: Input) -> list[Record | Event]:
         """Only a command can raise, and then nothing has changed. A reload goes through `reconfigure`."""
@@ -199,7 +204,7 @@ class Core:
         router = Router(config, self.tally)
         router.load(self.router.save())
         outputs = self.manager.revise()
-        self.manager = BeliefManager(config.to_engine(), self.manager.snapshot(), live=True)
+        self.manager = DaemonManager(config.to_engine(), self.manager.snapshot())
         for name in config.own_estimates():
             before = origins(self.config, name)
             for sensor, now in origins(config, name).items():
@@ -229,7 +234,7 @@ class Core:
     def load(self, saved: dict[str, Any], learned: bool = True) -> None:
         """Takes over what still fits of a saved state, with or without what was `learned`."""
         if learned:
-            self.manager = BeliefManager(self.config.to_engine(), saved["learned"], live=True)
+            self.manager = DaemonManager(self.config.to_engine(), saved["learned"])
         self.skew, self.now = saved["skew"], saved["now"]
         self.links.load(saved["links"])
         self._clocks.load(saved["clocks"], self.skew)
