@@ -105,7 +105,7 @@ def shown_record(channel: Channel, told: dict[str, Any], time: float) -> Record:
         member.lapsed = math.nan
     record = channel.record(time)
     for member, lapsed in zip(later, lapses, strict=True):
-        member.lapsed, member.has_changed = lapsed, True
+        member.lapsed, member.status, member.has_changed = lapsed, SensorStatus.STALE, True
     return record
 
 

@@ -79,6 +79,28 @@ def test_it_is_about_as_accurate_as_with_a_review_at_every_reading(signal):
     assert statistics.fmean(ours) < 1.01 * statistics.fmean(thorough)
 
 
+def beliefs(sensor, readings, always_reviews):
+    spec = Estimate(sensors=dict.fromkeys(NAMES, sensor))
+    level = spec.resolved_kind().estimator("air", spec)
+    for reading in readings:
+        if always_reviews:
+            level.sensors.review.time = -math.inf
+        level.update(reading.time, [reading])
+        yield level.summarise(reading.time).value, level.sensors.is_reviewed()
+
+
+def test_sensors_that_report_only_changes_are_reviewed_at_each():
+    """Their silence is a reading too, which only a review takes."""
+    sensor, few = Sensor(deadband=0.5), READINGS[: COUNT * 6]
+    assert list(beliefs(sensor, few, False)) == list(beliefs(sensor, few, True))
+
+
+def test_the_first_round_after_a_silence_is_reviewed_throughout():
+    gapped = [reading for reading in READINGS[: COUNT * 22] if not 8 <= reading.time < 20]
+    reviewed = [is_reviewed for _, is_reviewed in beliefs(Sensor(), gapped, False)]
+    assert all(reviewed[COUNT * 8 : COUNT * 9]) and not all(reviewed[COUNT * 9 :])
+
+
 def test_a_step_is_followed_as_soon_as_two_thirds_have_seen_it(outputs):
     behind = [record.time for record in records_of(outputs) if abs(record.value - truth(record.time)) > 2]
     assert 0.5 < max(behind) - STEP_AT < 0.75
@@ -109,6 +131,18 @@ def test_brief_records_leave_out_reports_and_nothing_else(outputs):
     brief = list(BeliefManager(briefly(ESTIMATES, True)).replay(READINGS))
     assert rows_and_events(brief) == rows_and_events(outputs)
     assert sum(len(record.sensors) for record in records_of(brief)) < 2 * len(READINGS)
+
+
+def test_brief_records_tell_of_a_return_that_comes_first_after_a_restore():
+    """As between two stretches of `--jobs`. The second to time out leaves the estimate as it is, and so no record."""
+    specs = briefly({"air": Estimate(sensors={name: Sensor(timeout=5) for name in "abc"})}, True)
+    steady = BeliefManager(specs)
+    for name, last in zip("abc", (5, 10, 14), strict=True):
+        steady.observe(*[Observation(name, 20 + second % 2 / 10, second) for second in range(last + 1)])
+    assert [(event.sensor, event.status) for event in steady.advance(16)] == [("b", "stale")]
+    for manager in (BeliefManager(specs, steady.save()), steady):
+        outputs = manager.observe(Observation("b", 20.0, 16))
+        assert [(e.sensor, e.status) for e in outputs if isinstance(e, Event)] == [("b", "ok")]
 
 
 def test_brief_records_are_smoothed_alike():

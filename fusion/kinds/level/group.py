@@ -150,8 +150,13 @@ class Group:
         if review.refused >= REFUSALS:
             return True
         for source in fresh:
-            # Once its timeout has passed, the others may have gone.
-            if source.is_new() or not source.standing.is_live or time - review.time >= source.member.timeout:
+            # Only a review takes the silence of sensors with a deadband for a reading.
+            if source.is_new() or not source.standing.is_live or source.deadband > 0:
+                return True
+            if time - review.time >= source.member.timeout:  # the others may have gone
+                return True
+            # After a silence the signal may be anywhere. The timeout cannot tell, as that gap has just lengthened it.
+            if time - source.latest.time > TIMEOUT_PERIODS * source.member.presence.mean_gap:
                 return True
         return self.conflict(time) is not None
 
