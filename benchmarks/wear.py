@@ -1,7 +1,8 @@
 """The bytes that reach the disk for 30 sensors that report once a minute, with Mosquitto's defaults. Needs Linux.
 
 Time is compressed. That leaves the writes as they are: the broker's limit makes 15 messages share one, as the delay
-would. Each run ends with a snapshot, which in truth comes only every 10,800 messages.
+would. Each run ends with a snapshot, which in truth comes only every 10,800 messages. It may also count the 60 KiB that
+are written once, to make `journal.tail`, so a run must be long: over 60 messages, those are 1,024 bytes each.
 """
 
 import signal

@@ -18,7 +18,7 @@ from fusion.engine.estimator import Estimator, Summary
 from fusion.engine.fields import scalar
 from fusion.engine.packing import Packer
 from fusion.engine.plain import Codec, copied, objects_with
-from fusion.engine.stored import ENGINE_PARTS, STATE_VERSION, Method, parts_of
+from fusion.engine.stored import ENGINE, ENGINE_PARTS, STATE_VERSION, Method, parts_of
 from fusion.runtime.config.loading import load_config
 from stored import plant
 
@@ -62,8 +62,12 @@ def test_a_restart_changes_no_bit_of_any_kind_even_for_late_readings():
         assert restarted.observe(*readings) == steady.observe(*readings)
     saved = restarted.save(), steady.save()
     for each in saved:
-        for estimate in each["estimates"].values():
-            del estimate["timeline"]  # where a checkpoint lies changes no result
+        for name, estimate in each["estimates"].items():
+            # Where the first checkpoint lies changes no result. All that a late reading can still reach must agree.
+            timeline = estimate["timeline"]
+            del timeline["before"], timeline["closed"]
+            start = timeline["newest"] - ESTIMATES[name.split("/")[0]].lateness
+            timeline["instants"] = [each for each in ENGINE.decode(timeline["instants"]) if each[0].time >= start]
     assert saved[0] == saved[1]
 
 
