@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import shutil
+import sys
 import time
 
 import pytest
@@ -14,7 +15,7 @@ from fusion.runtime.adapters import Message, Unhurried
 from fusion.runtime.config import Config
 from fusion.runtime.journal import store, tail
 from fusion.runtime.journal.core import Core
-from fusion.runtime.journal.inputs import Batch
+from fusion.runtime.journal.inputs import Batch, LinkChange
 from fusion.runtime.journal.playback import Recording
 from fusion.runtime.journal.recorder import Recorder
 from fusion.runtime.journal.store import DamagedError, Kind, Reader, Row, Writer
@@ -86,6 +87,62 @@ def test_a_tail_that_cannot_be_written_is_an_error_and_no_crash(tmp_path):
         os.truncate(tmp_path / tail.FILE_NAME, 0)
         with pytest.raises(OSError, match=r"journal\.tail cannot be written"):
             writer.append_lazily(Row(Kind.INPUTS, 1.0, b"two"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the map itself is flushed")
+def test_the_tail_is_made_safe_by_a_call_that_lets_other_threads_run(tmp_path, monkeypatch):
+    synced = []
+    monkeypatch.setattr(os, "fdatasync", lambda file: synced.append(os.fstat(file).st_ino))
+    with writing(tmp_path) as writer:
+        writer.append_lazily(Row(Kind.INPUTS, 1.0, b"one"))
+        writer.sync()
+    assert synced == [(tmp_path / tail.FILE_NAME).stat().st_ino]
+
+
+def test_a_reader_takes_a_tail_that_was_just_emptied_for_no_damage(tmp_path, monkeypatch):
+    last_row = store._last_row
+    with writing(tmp_path) as writer:
+        for data in (b"one", b"two", b"three"):
+            writer.append_lazily(Row(Kind.INPUTS, 1.0, data))
+            writer.sync()
+
+        def overtaken(database):
+            monkeypatch.setattr(store, "_last_row", last_row)
+            found = last_row(database)
+            writer.append([])
+            writer.append_lazily(Row(Kind.INPUTS, 1.0, b"4"))
+            return found
+
+        monkeypatch.setattr(store, "_last_row", overtaken)
+        assert inputs(tmp_path) == b"onetwothree4"
+
+
+def after_a_power_cut(unsafe, outages=1, safe=100):
+    """A message a second, of which the last are `unsafe`, and come again. Gives the records from then on."""
+    config = Config.model_validate({"estimates": {"x": MEAN}})
+    before, core = Core(config, Tally()), Core(config, Tally())
+    for second in range(1, safe + 1):
+        before.apply(Batch("mqtt", [Message("a", b"20", float(second), packet=second)]))
+    core.load(json.loads(json.dumps(before.save())))
+    for _ in range(outages):
+        core.apply(LinkChange("mqtt", "stopped", core.now))
+        core.apply(LinkChange("mqtt", "catching up", 900.0))
+    packets = range(max(1, safe - 1), safe + unsafe + 1)
+    again = [Message("a", b"20", 900.0, packet=packet, redelivered=True) for packet in packets]
+    return core.apply(Batch("mqtt", [*again, Message("a", b"20", 900.0, packet=999)])), core.tally.skipped
+
+
+def test_after_a_power_cut_readings_with_no_time_count_once_at_about_their_own():
+    records, skipped = after_a_power_cut(15)
+    assert [round(record.sd**-2) for record in records] == list(range(101, 116))
+    assert [record.time for record in records] == pytest.approx(range(101, 116), abs=0.5)
+    assert skipped == {"redelivered": 2, "queued, of unknown age": 1}
+    assert len(after_a_power_cut(15, safe=1)[0]) == 15
+
+
+def test_readings_that_may_be_from_anywhere_in_an_outage_are_still_left_out():
+    assert after_a_power_cut(15, outages=2)[0] == after_a_power_cut(15, safe=0)[0] == []
+    assert after_a_power_cut(500)[0][-1].time == pytest.approx(160, abs=1)
 
 
 async def test_acknowledgements_wait_for_the_delay_or_for_one_that_cannot(tmp_path, syncs, monkeypatch):

@@ -114,11 +114,12 @@ class Core:
                 self.tally.read += 1
                 self.tally.skip("redelivered")
                 continue
+            first = link.first_arrival(message, message.received - self.skew)
             for observation in self.router.from_message(message):
                 if link.was_stopped and link.state == "catching up":
                     self.skew += self._time_lost(observation, message)
-                observations += self._dated(observation, message, link)
-        link.hear(batch.messages[-1].received - self.skew)
+                observations += self._dated(observation, message, link, first)
+        link.hear(batch.messages[-1].received - self.skew, len(batch.messages))
         self.now = max(self.now, link.heard)
         if batch.source != BROKER:
             for observation in observations:
@@ -134,8 +135,8 @@ class Core:
         name = f"{reading.estimate or ''}.{reading.sensor}"
         return jump_of(-self._clocks.lead(name, reading.time, message.received - self.skew, self.skew)).seconds
 
-    def _dated(self, reading: Observation, message: Message, link: Link) -> list[Observation]:
-        """In steady time. A reading that may be old is left out where nothing tells how old."""
+    def _dated(self, reading: Observation, message: Message, link: Link, first: float | None) -> list[Observation]:
+        """In steady time. One that may be old is left out, unless its stamp or its `first` arrival tells how old."""
         estimate, is_stamped = reading.estimate or "", reading.time != message.received
         name = f"{estimate}.{reading.sensor}"
         if is_stamped and message.retained:
@@ -154,6 +155,8 @@ class Core:
         elif not may_be_old:
             link.has_misdated |= waited > BEHIND and link.state == "catching up"
             return [at(reading, now)]
+        if first is not None:
+            return [at(reading, first)]
         why = "waited for this daemon, which is behind" if link.state == "behind" else "waited out an outage"
         self.tally.skip("queued, of unknown age", message.topic, f"it {why}, and has no usable time")
         return []

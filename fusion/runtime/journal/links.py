@@ -17,6 +17,12 @@ MOST_UNACKNOWLEDGED: Final = 1_000
 LONGEST_RECOVERY: Final = 300.0
 # A wait of this long is told. It is well within the default `lateness`, and above a snapshot's pause.
 BEHIND: Final = 2.0
+# A broker sends again only what it sent just before an outage, or until its keepalive showed one.
+LONGEST_RESENT: Final = 60.0
+# Such messages are spaced like about this many before them. A longer gap than this was a pause, which need not recur.
+PACE_MEMORY: Final = 20
+LONGEST_GAP: Final = 2.0
+SHORTEST_GAP: Final = 1e-4  # which keeps their order
 _OUT: Final = ("stopped", "down")
 
 
@@ -35,9 +41,13 @@ class Link:
     read_until: float = 0.0  # while it is not `up`: all that was sent before this has arrived
     lagged_until: float = 0.0  # before this, a silence may be of readings that the daemon was too slow for
     has_misdated: bool = False  # whether readings of an outage's backlog have had to take their arrival time
+    gap: float = 0.0  # the usual one between messages
+    resent: float | None = None  # about when the last message that came again had first come, if that can be told
 
     def change(self, state: LinkState, time: float) -> None:
         is_out, was_out = state in _OUT, self.state in _OUT
+        if is_out and not was_out:  # an outage that cuts a backlog short leaves messages of any age
+            self.resent = max(time, self.heard) if self.state == "up" and self.heard else None
         if self.state in ("up", "behind") and state not in ("up", "behind"):
             self.lost, self.was_stopped = max(time, self.heard), False
             self.read_until = self.lost if self.state == "up" else self.read_until
@@ -49,7 +59,10 @@ class Link:
             self.back = time
         self.state, self.has_misdated = state, self.has_misdated and state != "up"
 
-    def hear(self, time: float) -> None:
+    def hear(self, time: float, count: int) -> None:
+        if self.state == "up":
+            gap = min(max(0.0, time - self.heard) / count, LONGEST_GAP)
+            self.gap += (gap - self.gap) * min(1.0, count / PACE_MEMORY)
         self.heard = time
         if self.state == "behind":
             self.lagged_until = max(self.lagged_until, time + min(self.waited(time), LONGEST_RECOVERY))
@@ -57,6 +70,13 @@ class Link:
     def waited(self, now: float) -> float:
         """How long a queue may have held a message that arrives now."""
         return max(0.0, now - self.read_until) if self.state in ("catching up", "behind") else 0.0
+
+    def first_arrival(self, message: Message, now: float) -> float | None:
+        """For one that comes again and that the journal lacks, as after a power cut. It followed those that it has."""
+        if not message.redelivered or self.resent is None or self.state != "catching up":
+            return None
+        self.resent += max(self.gap, SHORTEST_GAP)
+        return min(self.resent, now) if self.resent <= self.lost + LONGEST_RESENT else None
 
     def has_delivered(self, message: Message) -> bool:
         """Remembers the packet, and tells whether this is a second delivery of it."""
@@ -147,6 +167,8 @@ class Links:
                 link.read_until,
                 link.lagged_until,
                 link.has_misdated,
+                link.gap,
+                link.resent,
             ]
             for source, link in self.by_source.items()
         }

@@ -225,9 +225,7 @@ class Reader:
         """From `start` to the end as it is now."""
         if self._database is None:
             return
-        with self._explained():
-            end, mark = _last_row(self._database)
-        newest = _rows_in_tail(self.path.parent, mark)
+        end, newest = self._end_and_tail(self._database)
         while start <= end:
             rows, size = [], 0
             query = "SELECT seq, kind, time, crc, data FROM journal WHERE seq BETWEEN ? AND ? ORDER BY seq"
@@ -250,6 +248,17 @@ class Reader:
                 raise DamagedError(self.path, f"row {start} is missing or fails its checksum")
             yield from rows
         yield from newest
+
+    def _end_and_tail(self, database: sqlite3.Connection) -> tuple[int, list[Row]]:
+        """A daemon may empty its tail into a row just then, and write over the start of it."""
+        with self._explained():
+            end, mark = _last_row(database)
+            try:
+                return end, _rows_in_tail(self.path.parent, mark)
+            except DamagedError:
+                if _last_row(database) == (end, mark):
+                    raise
+        return self._end_and_tail(database)
 
     def close(self) -> None:
         if self._database is not None:

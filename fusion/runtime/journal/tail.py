@@ -9,6 +9,7 @@ import mmap
 import os
 import select
 import struct
+import sys
 import zlib
 from pathlib import Path
 from typing import Final, NamedTuple
@@ -57,6 +58,7 @@ class Tail:
             if os.fstat(file.fileno()).st_size < SIZE:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
             self._map = mmap.mmap(file.fileno(), SIZE)
+            self._file = os.dup(file.fileno())
         folder = os.open(path.parent, os.O_RDONLY)
         try:
             os.fsync(folder)
@@ -92,10 +94,13 @@ class Tail:
 
     def sync(self) -> None:
         if self._safe < self._end:
-            self._map.flush()
+            if sys.platform == "linux":
+                os.fdatasync(self._file)  # the same as `flush`, which would halt every thread until the disk is done
+            else:
+                self._map.flush()
             self._safe = self._end
 
     def close(self) -> None:
         self._map.close()
-        os.close(self._outlet)
-        os.close(self._inlet)
+        for descriptor in (self._file, self._outlet, self._inlet):
+            os.close(descriptor)
