@@ -327,6 +327,10 @@ class DaemonManager(BeliefManager):
         """While the daemon is behind its input, memory is spent to save time. No output changes."""
         self._roster.hurry(is_behind)
 
+    def horizon(self, now: float) -> float:
+        """The time to `advance` to, so that it does not take long. Further calls get to `now`."""
+        return self._roster.horizon(now)
+
     def snapshot(self) -> dict[str, Any]:
         """Like `save`, with many estimates left packed. A manager that restores it takes them over."""
         return saved_state(self._roster, self._derived, self.skipped, may_pack=True)

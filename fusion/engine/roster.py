@@ -27,6 +27,10 @@ MOST_SPARED: Final = 15_000
 # They are packed again after a grace. A machine that falls behind once more within this many graces is too slow for
 # that, and doubles its grace.
 RELAPSE: Final = 10
+# Unpacking this many takes under a second, for which readings and the broker's keepalive can wait.
+MOST_WOKEN: Final = 500
+# Far more than a shift of the clock can round a time by, in seconds.
+_JUST_AFTER: Final = 1e-3
 
 
 class Roster:
@@ -179,6 +183,12 @@ class Roster:
         if self.untold or self.holding:
             return -math.inf
         return self._alarms[0][0] if self._alarms else math.inf
+
+    def horizon(self, now: float) -> float:
+        """How far towards `now` time can pass in one step, where an outage has silenced thousands at once."""
+        entries = list(self.entries.values()) if self.packs() else []
+        dues = [entry.due for entry in entries if isinstance(entry, Packed) and entry.due < now]
+        return min(now, sorted(dues)[MOST_WOKEN] + _JUST_AFTER) if len(dues) > MOST_WOKEN else now
 
     def ring_alarms(self, now: float, gathering: Mapping[str, object], out: list[Output]) -> None:
         """An estimate that is `gathering` an instant has not been silent; applying the instant sets its alarm again."""

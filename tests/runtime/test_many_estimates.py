@@ -8,6 +8,7 @@ import tomllib
 
 import pytest
 
+from fusion.engine import roster
 from fusion.runtime.adapters import Message
 from fusion.runtime.config import alike, root
 from fusion.runtime.config.alike import MANY, patterns
@@ -154,3 +155,16 @@ def test_an_estimate_that_is_declared_again_in_another_piece_is_refused(tmp_path
     (tmp_path / "f.toml").write_text(f"{ESTIMATES}[estimates.e0]\n")
     with pytest.raises(InputError, match=f"twice .at line {4 * MANY + 3}"):
         read_toml(tmp_path / "f.toml")
+
+
+def test_after_an_outage_many_estimates_turn_stale_a_part_at_a_time():
+    count = roster.AT_HAND + roster.MOST_WOKEN + 50
+    tables = {f"e{n}": {"sensors": {"a": {"topic": f"e{n}", "timeout": 300}}} for n in range(count)}
+    core = Core(validate(Config, {"estimates": tables}), Tally())
+    for n in range(count):
+        core.apply(Batch("mqtt", [Message(f"e{n}", b"20", NOW + n / 100)]))
+    steps = []
+    while tick := core.tick_at(NOW + 3600):
+        steps.append(len({output.estimate for output in core.apply(tick) if output.status == "stale"}))
+    assert len(steps) == 2
+    assert sum(steps) == count

@@ -100,7 +100,11 @@ class Core:
     def tick_at(self, now: float) -> Tick | None:
         """A tick up to the time from which readings may still be on their way, if it could change anything."""
         tick = Tick(now - self._clocks.delay.longest() - self.links.behind(now - self.skew))
-        return tick if self.manager.due() < tick.time - self.skew else None
+        steady = tick.time - self.skew
+        if not self.manager.due() < steady:
+            return None
+        horizon = self.manager.horizon(steady)
+        return Tick(horizon + self.skew) if horizon < steady else tick
 
     def _tick(self, tick: Tick) -> list[Output]:
         self.now = max(self.now, tick.time - self.skew)

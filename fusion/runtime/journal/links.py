@@ -95,6 +95,10 @@ class Link:
         return f"the link to {peer} {'is' if self.state == 'down' else 'was'} down"
 
 
+def _has_silence(record: Record) -> bool:
+    return record.status is Status.STALE or any(r.status is SensorStatus.STALE for r in record.sensors.values())
+
+
 class Links:
     def __init__(self) -> None:
         self.by_source: dict[str, Link] = {}
@@ -140,14 +144,14 @@ class Links:
         explained: list[Record | Event] = []
         reasons: dict[str, str | None] = {}
         for item in outputs:
-            if isinstance(item, Record):
+            if isinstance(item, Record) and _has_silence(item):
                 sensors = {name: reworded(item.estimate, name, report) for name, report in item.sensors.items()}
                 reason = item.reason
                 if item.status is Status.STALE:
                     reason = next(filter(None, (cause(item.estimate, name) for name in sensors)), reason)
                 reasons[item.estimate] = reason
                 item = replace(item, sensors=sensors, reason=reason)
-            elif item.status == Status.STALE:
+            elif isinstance(item, Event) and item.status == Status.STALE:
                 if item.sensor is None:
                     item = replace(item, reason=reasons.get(item.estimate) or item.reason)
                 elif why := cause(item.estimate, item.sensor):
