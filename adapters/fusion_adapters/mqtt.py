@@ -39,8 +39,8 @@ READ_MESSAGES: Final = 500
 READ_BYTES: Final = 2**20
 # From this many messages in a second, a write to the disk for each is much of the work.
 BUSY: Final = 30
-# Sent at a stretch. The library holds 3 kB for each, and at a start every estimate has one.
-SENT_RECORDS: Final = 250
+# Sent at a stretch. At a start every estimate has one, and the subscriptions must not wait for them all.
+SENT_RECORDS: Final = 25
 # Most sensors have spoken by then.
 SILENCE_TIME: Final = 30.0
 # The topics that `[sources.simulated]` feeds.
