@@ -128,11 +128,15 @@ def index_of(patterns: Iterable[str]) -> TopicIndex[str]:
 def without_covered(patterns: Iterable[str]) -> list[str]:
     """Leaves out each filter that another covers: a broker may send a message once for every filter that it matches."""
     distinct = list(dict.fromkeys(patterns))
+    if not any(map(_is_wild, distinct)):
+        return distinct
     index = index_of(distinct)
     return [pattern for pattern in distinct if index.matching(pattern) == [pattern]]
 
 
 def with_overlap(patterns: Sequence[str]) -> list[str]:
     """Those of some distinct filters that may share a topic with another."""
+    if not any(map(_is_wild, patterns)):
+        return []
     index = index_of(patterns)
     return [pattern for pattern in patterns if len(index.overlapping(pattern)) > 1]
