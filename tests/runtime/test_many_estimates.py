@@ -7,6 +7,7 @@ import sys
 import tomllib
 
 import pytest
+from pydantic import BaseModel
 
 from fusion.engine import roster
 from fusion.runtime.adapters import Message
@@ -47,6 +48,15 @@ def assigned(config):
     return config.to_engine(), Core(config, Tally()).router.topics
 
 
+def build_models(part):
+    """Pydantic 2.10 cannot serialize a model as `Any` while its build is deferred, however few the estimates."""
+    if isinstance(part, BaseModel):
+        type(part).model_rebuild()
+        part = dict(part)
+    for each in part.values() if isinstance(part, dict) else ():
+        build_models(each)
+
+
 @pytest.mark.filterwarnings("ignore:Pydantic serializer warnings")
 @pytest.mark.parametrize(
     "use",
@@ -68,6 +78,7 @@ def assigned(config):
 )
 def test_a_program_can_do_all_that_it_could_with_few(use, monkeypatch):
     monkeypatch.setattr(sys.modules[__name__], "MANY", 5)
+    build_models(many())
     expected = use(many())
     for module in (alike, root):
         monkeypatch.setattr(module, "MANY", 5)
